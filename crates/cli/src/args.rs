@@ -1,0 +1,349 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand};
+use eddy_core::Task;
+use eddy_core::spec::{DateOrder, Options, Setting};
+use eddy_formats::Format;
+use eddy_formats::value::DecimalMark;
+use eddy_lab::scenarios::Scenario;
+use eddy_stream::{Condition, EventSet, Filter, Request};
+use jiff::Timestamp;
+
+use crate::when::{self, Age};
+
+/// Online learning you can undo.
+#[derive(Parser)]
+#[command(name = "eddy", version, after_help = "Start with `eddy demo`.")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// Where models are kept [default: eddy-data]
+    #[arg(long, global = true, value_name = "DIR", env = "EDDY_STORE")]
+    pub store: Option<PathBuf>,
+    /// A TOML file of settings and model specs
+    #[arg(long, global = true, value_name = "FILE", env = "EDDY_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Threads that read input; the result is the same for any number [default: one a core, up to 8]
+    #[arg(long, global = true, value_name = "N", env = "EDDY_THREADS")]
+    pub threads: Option<NonZeroUsize>,
+    /// Force a vector level: scalar, sse2, sse4.2, avx2, avx512 or neon
+    #[arg(long, global = true, value_name = "LEVEL", env = "EDDY_SIMD", hide_short_help = true)]
+    pub simd: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Learn a simulated stream, poison it and repair it, with no set-up
+    Demo,
+    /// Test-then-train on a file, storing nothing
+    #[command(after_help = "Example: eddy eval orders.csv --target returned")]
+    Eval {
+        #[command(flatten)]
+        input: InputArgs,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// Test-then-train on a file, journalled and versioned
+    #[command(after_help = "Example: eddy learn returns orders.csv --target returned")]
+    Learn(Learn),
+    /// Write a model's predictions for a file as CSV
+    #[command(after_help = "Example: eddy predict returns new.csv > predictions.csv")]
+    Predict {
+        name: String,
+        #[command(flatten)]
+        input: InputArgs,
+        /// Predict with this version, and not the newest
+        #[arg(long)]
+        version: Option<u64>,
+    },
+    /// Show a model's state and scores, or list the models
+    Status { name: Option<String> },
+    /// Show a model's versions and what was done to it
+    History { name: String },
+    /// Write journalled events as JSON Lines
+    #[command(after_help = "Example: eddy events returns | eddy eval - --like returns")]
+    Events(Events),
+    /// Take a version now
+    Snapshot {
+        name: String,
+        /// Keep it for good
+        #[arg(long)]
+        pin: bool,
+        /// Let go of a pinned version
+        #[arg(long, value_name = "VERSION", conflicts_with = "pin")]
+        unpin: Option<u64>,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Go back to a version or a time; `release` undoes it
+    #[command(after_help = "Example: eddy rollback returns --to \"2h ago\"")]
+    Rollback {
+        name: String,
+        /// A version number, or a time
+        #[arg(long, value_name = "VERSION|TIME")]
+        to: String,
+        /// Go by the model's time column, and not by arrival
+        #[arg(long)]
+        event_time: bool,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Take past events out, and keep all that was learned from the others
+    #[command(after_help = "Example: eddy quarantine returns --where source=partner-7 --since \"2h ago\"")]
+    Quarantine {
+        name: String,
+        #[command(flatten)]
+        filter: FilterArgs,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Lift a quarantine or undo a rollback
+    Release {
+        name: String,
+        /// The quarantine's number, as `status` shows it
+        id: u64,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Check every checksum, replay the journal and compare fingerprints
+    Verify { name: String },
+    /// Write a version and its spec as one file
+    Export {
+        name: String,
+        /// The file to write, or - for standard output
+        file: PathBuf,
+        /// Export this version, and not the newest
+        #[arg(long)]
+        version: Option<u64>,
+    },
+    /// Start a new model from an exported file
+    Import {
+        name: String,
+        /// The file to read, or - for standard input
+        file: PathBuf,
+    },
+    /// Write a simulated stream to standard output
+    #[command(after_help = "Example: eddy simulate orders --events 50000 > orders.csv")]
+    Simulate(Simulate),
+    /// List the learners and their settings
+    Learners,
+}
+
+#[derive(Args)]
+pub struct Learn {
+    pub name: String,
+    /// Learn the file from its start, even if it has been learned before
+    #[arg(long)]
+    pub again: bool,
+    /// Watch for bad data
+    #[arg(long, value_parser = ["off"])]
+    pub guard: Option<String>,
+    /// How long events stay repairable; it is remembered [default: 30d]
+    #[arg(long, value_name = "AGE")]
+    pub keep_for: Option<Age>,
+    /// The most journal to keep; it is remembered [default: 20GiB]
+    #[arg(long, value_name = "SIZE")]
+    pub keep_size: Option<ByteSize>,
+    #[command(flatten)]
+    pub input: InputArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Args)]
+pub struct Events {
+    pub name: String,
+    /// Include quarantined events, marked with `_quarantine`
+    #[arg(long)]
+    pub quarantined: bool,
+    /// Include rejected rows, marked with `_rejected`
+    #[arg(long)]
+    pub rejected: bool,
+    /// Add each event's number and time of arrival, as `_event` and `_arrived`
+    #[arg(long)]
+    pub numbered: bool,
+    #[command(flatten)]
+    pub filter: FilterArgs,
+}
+
+#[derive(Args)]
+pub struct Simulate {
+    /// orders, churn or demand
+    #[arg(value_parser = Scenario::named)]
+    pub scenario: &'static Scenario,
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    pub events: usize,
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// csv, tsv or jsonl
+    #[arg(long, default_value = "csv")]
+    pub format: Format,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// A file, which may be compressed with gzip or zstd, or - for standard input
+    #[arg(help_heading = None::<&str>)]
+    pub file: PathBuf,
+    /// csv, tsv, jsonl, vw or libsvm [default: by its name or first line]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Wait at the end of the file for more lines, until interrupted
+    #[arg(long)]
+    pub follow: bool,
+    /// Such as latin1, when it is neither UTF-8 nor UTF-16 with a byte-order mark
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+    /// point or comma: what marks decimals, when the first rows do not show it
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<DecimalMark>,
+    /// dmy or mdy: how to read 01/02/2024, when the first rows do not show it
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
+}
+
+/// What `eval` and `learn` share.
+#[derive(Args)]
+#[command(next_help_heading = "Spec")]
+pub struct RunArgs {
+    /// Write what was predicted for each event, before it was learned, as CSV
+    #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
+    pub predictions: Option<PathBuf>,
+    /// Use the spec of a stored model, or of a [models.NAME] table
+    #[arg(long, value_name = "NAME")]
+    pub like: Option<String>,
+    /// The column to predict
+    #[arg(long, value_name = "COL")]
+    target: Option<String>,
+    /// classify or regress [default: guessed]
+    #[arg(long)]
+    task: Option<Task>,
+    /// See `eddy learners` [default: linear]
+    #[arg(long, value_name = "NAME")]
+    learner: Option<String>,
+    /// A setting of the learner; repeat it for more
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    set: Vec<(String, Setting)>,
+    /// For learners that draw at random
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The column that says when an event happened; its calendar parts are features
+    #[arg(long, value_name = "COL")]
+    time: Option<String>,
+    /// Use the last N targets as features
+    #[arg(long, value_name = "N")]
+    lag: Option<u32>,
+    /// Columns to read as numbers
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    numeric: Vec<String>,
+    /// Columns whose values are categories
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    categorical: Vec<String>,
+    /// Columns to split into words
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    text: Vec<String>,
+    /// Columns to journal but not learn from
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// The column that says how much each row counts
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
+    /// The column with your own rule's prediction, to be scored beside the model
+    #[arg(long, value_name = "COL")]
+    baseline: Option<String>,
+    /// The class that precision, recall and PR-AUC are about
+    #[arg(long, value_name = "LABEL", allow_hyphen_values = true)]
+    positive: Option<Setting>,
+}
+
+fn setting(text: &str) -> Result<(String, Setting), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    let Ok(value) = value.trim().parse();
+    Ok((key.trim().into(), value))
+}
+
+impl RunArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            target: self.target.clone(),
+            task: self.task,
+            learner: self.learner.clone(),
+            set: self.set.iter().cloned().collect(),
+            seed: self.seed,
+            lag: self.lag,
+            time: self.time.clone(),
+            positive: self.positive.clone(),
+            weight: self.weight.clone(),
+            baseline: self.baseline.clone(),
+            date_order: None,
+            numeric: self.numeric.clone(),
+            categorical: self.categorical.clone(),
+            text: self.text.clone(),
+            ignore: self.ignore.clone(),
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which events (all must hold)")]
+pub struct FilterArgs {
+    /// Event numbers, such as 20001-21000, 7,9 or 500- (to the end)
+    #[arg(long, value_name = "A-B")]
+    events: Option<EventSet>,
+    /// Events with this value in this column; repeat it for more
+    #[arg(long = "where", value_name = "COL=VALUE")]
+    conditions: Vec<Condition>,
+    /// RFC 3339, or such as "2h ago"
+    #[arg(long, value_name = "TIME", value_parser = when::instant)]
+    since: Option<Timestamp>,
+    #[arg(long, value_name = "TIME", value_parser = when::instant)]
+    until: Option<Timestamp>,
+    /// Go by the model's time column, and not by arrival
+    #[arg(long)]
+    event_time: bool,
+}
+
+impl From<FilterArgs> for Filter {
+    fn from(FilterArgs { events, conditions, since, until, event_time }: FilterArgs) -> Self {
+        Filter { events, conditions, since, until, event_time: event_time && since.or(until).is_some() }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Record")]
+pub struct ActionArgs {
+    /// Show the result, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Why, for the history
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Who, for the history [default: your user name]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl ActionArgs {
+    pub fn request(&self) -> Request {
+        let user = || ["USER", "LOGNAME", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
+        Request {
+            by: self.by.clone().or_else(user).unwrap_or_else(|| "operator".into()),
+            reason: self.reason.clone(),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The commands that read an input: `eval`, `learn` and `predict`.
+
+use std::fs::File;
+use std::io;
+
+use anyhow::{Context as _, Result};
+use eddy_core::spec::Options;
+use eddy_core::{Block, Spec};
+use eddy_formats::{Input, Origin, Purpose};
+use eddy_stream::{Access, LearnOptions, Retention, StoredModel};
+
+use super::Context;
+use crate::args::{InputArgs, Learn, RunArgs};
+use crate::console::tell;
+use crate::failure::Refusal;
+use crate::predictions::{Detail, Predictions};
+use crate::reading::{Reading, check_agreement};
+use crate::render::{self, counted};
+use crate::watch::{Watch, mostly_rejected};
+
+/// The spec that `--like` names, if it is a stored model's, and the options that then remain.
+fn asked_for(context: &Context, run: &RunArgs, name: Option<&str>) -> Result<(Option<Spec>, Options)> {
+    let table = |name: Option<&str>| context.config.models.get(name?).cloned();
+    let (flags, like) = (run.options(), run.like.as_deref());
+    let Some(like) = like.filter(|&like| {
+        table(Some(like)).is_none() || context.store.model(like).is_ok_and(|dir| dir.exists())
+    }) else {
+        return Ok((None, flags.or(table(like.or(name)).unwrap_or_default())));
+    };
+    // How the columns are read is kept, while the learner may be another.
+    let mut spec = context.open(like, Access::Read)?.ledger().spec.clone();
+    if let Some(learner) = flags.learner.clone().filter(|learner| *learner != spec.learner) {
+        (spec.learner, spec.settings) = (learner, Default::default());
+    }
+    spec.settings.extend(flags.set.iter().map(|(key, value)| (key.clone(), value.to_string())));
+    (spec.seed, spec.lag) = (flags.seed.unwrap_or(spec.seed), flags.lag.unwrap_or(spec.lag));
+    spec.columns.extend(check_agreement(like, &spec, &flags)?);
+    Ok((Some(spec), flags))
+}
+
+fn watch(reading: &Reading, run: &RunArgs, spec: &Spec) -> Result<Watch> {
+    let mut predictions = None;
+    if let Some(path) = &run.predictions {
+        if reading.origin.file().is_some_and(|input| Origin::Path(path.clone()).file() == Some(input)) {
+            return Err(
+                Refusal::new(format!("--predictions would overwrite the input, {}", path.display())).into()
+            );
+        } else if Origin::from(path.as_path()) == Origin::StandardInput {
+            return Err(
+                Refusal::new("--predictions needs a file, since the scores go to standard output").into()
+            );
+        }
+        let file = File::create(path)
+            .map_err(|error| Refusal::new(format!("cannot write {}: {error}", path.display())))?;
+        predictions = Some(Predictions::new(file, spec.task, Detail::Outcome, &[])?);
+    }
+    Ok(Watch::new(reading.origin.to_string(), predictions))
+}
+
+pub fn eval(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
+    let reading = Reading::new(input)?;
+    let (like, options) = asked_for(context, run, None)?;
+    let (input, spec) = reading.open_with_spec(like, &options)?;
+    let parser = reading.named(input.parser(&spec, Purpose::Learn))?;
+    let mut watch = watch(&reading, run, &spec)?;
+    let report = reading.named(eddy_stream::evaluate(input, parser, context.threads, &mut watch))?;
+    watch.finish(report.events, reading.options.follow)?;
+    context.show(&report, render::report)?;
+    reading.check_finished()
+}
+
+/// A new model's spec is for good, so none is stored under a spec that its own file does not fit.
+fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()> {
+    let mut block = Block::default();
+    reading.named(input.parser(spec, Purpose::Learn))?.parse(&input.first_rows(), &mut block);
+    let (rejected, rows) = (block.rejections.len() as u64, block.rows() as u64);
+    match block.rejections.first() {
+        Some(first) if rejected == rows || (rejected * 2 > rows && input.is_all_sampled()) => {
+            let reason = format!("{} (line {})", first.reason, first.line);
+            Err(mostly_rejected(&reading.origin.to_string(), rejected, rows, &reason).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn learn(context: &Context, args: &Learn) -> Result<()> {
+    let (dir, reading) = (context.store.model(&args.name)?, Reading::new(&args.input)?);
+    let (like, options) = asked_for(context, &args.run, Some(&args.name))?;
+    let mut learn_options =
+        LearnOptions { threads: context.threads, again: args.again, ..LearnOptions::default() };
+    let (mut stored, input, mut watch) = if dir.exists() {
+        let stored = StoredModel::open(&dir, Access::Write)?;
+        let spec = &stored.ledger().spec;
+        learn_options.new_columns = check_agreement(&args.name, spec, &options)?;
+        let (input, _) = reading.open_with_spec(Some(spec.clone()), &options)?;
+        let watch = watch(&reading, &args.run, spec)?;
+        (stored, input, watch)
+    } else {
+        let (input, spec) = reading.open_with_spec(like, &options)?;
+        check_first_rows(&reading, &input, &spec)?;
+        let watch = watch(&reading, &args.run, &spec)?;
+        (StoredModel::create(&dir, &spec)?, input, watch)
+    };
+    let (kept, configured) = (stored.ledger().retention, &context.config.retention);
+    learn_options.retention = Some(Retention {
+        max_age: args.keep_for.or(configured.keep_for).map_or(kept.max_age, |age| age.0),
+        max_bytes: args.keep_size.or(configured.keep_size).map_or(kept.max_bytes, |size| size.0),
+    });
+
+    let run = reading.named(stored.learn(
+        (&reading.origin, &reading.options),
+        input,
+        &learn_options,
+        &mut watch,
+    ))?;
+    let last = stored.ledger().tally.events;
+    watch.finish(run.events, reading.options.follow).with_context(|| {
+        format!(
+            "`{}` has journalled them as events {}-{last}, and learned those that it could",
+            args.name,
+            last - run.events + 1
+        )
+    })?;
+    if run.skipped > 0 {
+        tell(format_args!(
+            "skipped {} of {} learned before; --again learns them anew",
+            counted(run.skipped, "row"),
+            reading.origin
+        ));
+    } else if run.changed {
+        tell(format_args!(
+            "{} has changed since it was last learned, so all its rows were new",
+            reading.origin
+        ));
+    }
+    let mut report = stored.report()?;
+    report.skipped = Some(run.skipped);
+    context.show(&report, render::report)?;
+    reading.check_finished()
+}
+
+pub fn predict(context: &Context, name: &str, input: &InputArgs, version: Option<u64>) -> Result<()> {
+    let mut stored = context.open(name, Access::Read)?;
+    let (spec, reading) = (stored.ledger().spec.clone(), Reading::new(input)?);
+    let old = version.map(|number| stored.model_at(number)).transpose()?;
+    let model = match &old {
+        Some(model) => model,
+        None => stored.model()?,
+    };
+    let input = reading.open(&spec.column_names())?;
+    let parser = reading.named(input.parser(&spec, Purpose::Predict))?;
+    reading.warn_of_absent(&input, &spec);
+    let detail = if context.json { Detail::Json } else { Detail::EachClass };
+    let predictions = Predictions::new(io::stdout(), spec.task, detail, model.classes())?;
+    let mut watch = Watch::new(reading.origin.to_string(), Some(predictions));
+    let rows = reading.named(eddy_stream::predict(model, input, parser, context.threads, &mut watch))?;
+    watch.finish(rows, reading.options.follow)?;
+    reading.check_finished()
+}

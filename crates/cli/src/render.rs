@@ -1,0 +1,203 @@
+//! Results as lines of text.
+
+use eddy_core::metrics::{Named, Scores, WINDOW};
+use eddy_core::{Kind, Spec, Task};
+use eddy_formats::write::shortened;
+use eddy_stream::EventSet;
+use eddy_stream::report::{History, QuarantineReport, Report};
+
+use crate::when;
+
+pub fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn some_of(names: &[&str]) -> String {
+    eddy_formats::listed(names.iter().copied())
+}
+
+/// Four decimals, or fewer for a large number.
+fn figure(value: f64) -> String {
+    match value.abs() {
+        1e9.. => format!("{value:.3e}"),
+        1e3.. => format!("{value:.1}"),
+        size if size > 0.0 && size < 1e-3 => format!("{value:.2e}"),
+        _ => format!("{value:.4}"),
+    }
+}
+
+/// The first metric after `lead`, if there is one.
+pub fn headline(scores: &Scores, lead: &str) -> String {
+    scores.metrics.0.first().map_or(String::new(), |&(name, value)| format!("{lead}{name} {}", figure(value)))
+}
+
+/// Aligns cells in columns. `numeric` says which go to the right.
+pub fn table(rows: &[Vec<String>], numeric: impl Fn(usize) -> bool) -> Vec<String> {
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match numeric(column) {
+                true => format!("{cell:>width$}"),
+                false => format!("{cell:<width$}"),
+            });
+        padded.collect::<Vec<_>>().join("  ")
+    };
+    rows.iter().map(line).collect()
+}
+
+/// What was guessed, each line with the flag that changes it.
+pub fn guessed(spec: &Spec) -> Vec<String> {
+    let other = if spec.task == Task::Classify { Task::Regress } else { Task::Classify };
+    let mut lines = vec![format!(
+        "{:<12} {} `{}` with {}  (or --task {other})",
+        "task", spec.task, spec.target, spec.learner
+    )];
+    for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::Target) {
+        if let names @ [_, ..] = &spec.columns_of(kind).collect::<Vec<_>>()[..] {
+            lines.push(format!("{kind:<12} {}", some_of(names)));
+        }
+    }
+    lines.extend(spec.sparse.then(|| format!("{:<12} every other name, as zero when absent", "sparse")));
+    lines.push("Change a column's type with --numeric, --categorical, --text, --time or --ignore.".into());
+    lines.push(String::new());
+    lines
+}
+
+fn scores(report: &Report) -> Vec<String> {
+    let Scores { metrics, baselines, scored } = &report.overall;
+    if *scored == 0 {
+        return vec!["No event has been scored yet.".into()];
+    }
+    let mut columns: Vec<(String, &Named<f64>)> = vec![("model".into(), metrics)];
+    columns.extend(baselines.0.iter().map(|(name, figures)| (name.to_string(), figures)));
+    if *scored > WINDOW as u64 {
+        columns.push((format!("  model, last {}", count(WINDOW as u64)), &report.recent.metrics));
+        columns.extend(report.recent.baselines.0.iter().map(|(name, figures)| (name.to_string(), figures)));
+    }
+    let mut rows =
+        vec![[String::new()].into_iter().chain(columns.iter().map(|(title, _)| title.clone())).collect()];
+    rows.extend(metrics.0.iter().map(|(name, _)| {
+        let cells =
+            columns.iter().map(|(_, figures)| figures.get(name).copied().map_or(String::new(), figure));
+        [name.to_string()].into_iter().chain(cells).collect()
+    }));
+    let mut lines = table(&rows, |column| column > 0);
+    lines.push(String::new());
+    lines.extend(
+        report.positive.iter().map(|class| format!("Precision, recall and PR-AUC are for class `{class}`.")),
+    );
+
+    let describe = |name: &&str| match *name {
+        "majority" => "always guessing the commonest class",
+        "mean" => "guessing the mean",
+        "last" => "repeating the last target",
+        _ => "your rule",
+    };
+    let (overall, recent) = (report.overall.unbeaten(), report.recent.unbeaten());
+    let losing_to = |names: &[&str]| names.iter().map(describe).collect::<Vec<_>>().join(", or ");
+    lines.push(match (&overall[..], &recent[..]) {
+        ([], []) => "The model beats every baseline.".into(),
+        ([], recent) => {
+            format!("The model beats every baseline overall, but lately does not beat {}.", losing_to(recent))
+        }
+        (overall, _) => format!("The model does not beat {}.", losing_to(overall)),
+    });
+    if overall.contains(&"last") && overall.len() == 1 && report.spec.lag == 0 {
+        lines.push("If the order of events matters, try --lag 1.".into());
+    }
+    lines
+}
+
+fn quarantine(quarantine: &QuarantineReport) -> String {
+    let QuarantineReport { id, count, by, reason, .. } = quarantine;
+    let events: EventSet = quarantine.events.iter().copied().collect();
+    let permanent = if quarantine.permanent { ", permanent" } else { "" };
+    format!("quarantine {id}  {} ({events}){permanent}, by {by}: {reason}", counted(*count, "event"))
+}
+
+/// The counts, the fingerprint and the quarantines.
+pub fn state(report: &Report) -> Vec<String> {
+    let name = report
+        .stored
+        .as_ref()
+        .map_or(String::new(), |stored| format!("{} version {}: ", stored.name, stored.version));
+    let missing = if report.missing_cells > 0 {
+        format!(", {}", counted(report.missing_cells, "missing cell"))
+    } else {
+        String::new()
+    };
+    let mut lines = vec![
+        format!(
+            "{name}{}, {} learned, {} rejected{missing}",
+            counted(report.events, "event"),
+            count(report.learned),
+            count(report.rejected)
+        ),
+        format!("fingerprint {}", report.fingerprint),
+    ];
+    lines.extend(report.stored.iter().flat_map(|stored| &stored.quarantines).map(quarantine));
+    lines
+}
+
+pub fn report(report: &Report) -> Vec<String> {
+    [state(report), vec![String::new()], scores(report)].concat()
+}
+
+pub fn status(report: &Report) -> Vec<String> {
+    let Spec { task, target, learner, .. } = &report.spec;
+    let mut lines = state(report);
+    lines.push(format!("{task} `{target}` with {learner}"));
+    lines.extend(report.stored.iter().map(|stored| {
+        let (since, size) =
+            (when::local(stored.horizon.since), bytesize::ByteSize(stored.horizon.journal_bytes));
+        format!(
+            "repair reaches back to event {}, since {since} ({size} of journal)",
+            stored.horizon.first_event
+        )
+    }));
+    [lines, vec![String::new()], scores(report)].concat()
+}
+
+pub fn history(history: &History) -> Vec<String> {
+    let titles = |titles: &[&str]| titles.iter().map(|title| title.to_string()).collect::<Vec<_>>();
+    let mut versions = vec![titles(&["version", "events", "learned", "fingerprint", "time", "cause"])];
+    versions.extend(history.versions.iter().map(|version| {
+        let cause = format!("{}{}", version.cause, if version.pinned { ", pinned" } else { "" });
+        let fingerprint = version.fingerprint.to_string()[..12].into();
+        vec![
+            version.version.to_string(),
+            count(version.events),
+            count(version.learned),
+            fingerprint,
+            when::local(version.time),
+            cause,
+        ]
+    }));
+    let mut lines = table(&versions, |column| column < 3);
+    if !history.actions.is_empty() {
+        let mut actions = vec![titles(&["version", "action", "time", "by", "reason"])];
+        actions.extend(history.actions.iter().map(|entry| {
+            let action = match (entry.action.as_str(), entry.quarantine) {
+                ("rollback", Some(id)) => format!("rollback (quarantine {id})"),
+                (action, Some(id)) => format!("{action} {id}"),
+                (action, None) => action.into(),
+            };
+            vec![
+                entry.version.to_string(),
+                action,
+                when::local(entry.time),
+                shortened(&entry.by, 30),
+                entry.reason.clone(),
+            ]
+        }));
+        lines.push(String::new());
+        lines.extend(table(&actions, |column| column == 0));
+    }
+    lines
+}

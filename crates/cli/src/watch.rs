@@ -1,0 +1,108 @@
+//! Watches a run: progress, rejected rows, and predictions as they are served.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use eddy_core::metrics::Scorer;
+use eddy_stream::{Observer, Served};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::console::tell;
+use crate::failure::Refusal;
+use crate::predictions::Predictions;
+use crate::render::{self, count};
+
+/// After this many, rejected rows are reported at most once in each [`QUIET`].
+const REJECTIONS_SHOWN: u64 = 10;
+const QUIET: Duration = Duration::from_secs(10);
+const REDRAW: Duration = Duration::from_millis(200);
+
+pub struct Watch {
+    source: String,
+    predictions: Option<Predictions>,
+    bar: ProgressBar,
+    drawn: Instant,
+    told: Instant,
+    rejected: u64,
+    first_reason: Option<String>,
+}
+
+impl Watch {
+    pub fn new(source: String, predictions: Option<Predictions>) -> Self {
+        let bar = ProgressBar::new_spinner()
+            .with_style(ProgressStyle::with_template("{spinner} {msg}").expect("it is valid"));
+        Self {
+            source,
+            predictions,
+            bar,
+            drawn: Instant::now(),
+            told: Instant::now(),
+            rejected: 0,
+            first_reason: None,
+        }
+    }
+
+    /// Ends a run that read `rows` rows. One that rejected most of them has failed, unless it was live.
+    pub fn finish(mut self, rows: u64, live: bool) -> anyhow::Result<()> {
+        self.bar.finish_and_clear();
+        self.predictions.as_mut().map_or(Ok(()), Predictions::flush)?;
+        if self.rejected > REJECTIONS_SHOWN {
+            tell(format_args!("{} of {} rows were rejected", count(self.rejected), count(rows)));
+        }
+        match self.first_reason {
+            Some(reason) if self.rejected * 2 > rows && !live => {
+                Err(mostly_rejected(&self.source, self.rejected, rows, &reason).into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn mostly_rejected(source: &str, rejected: u64, rows: u64, first_reason: &str) -> Refusal {
+    Refusal::new(format!(
+        "{} of {} rows of {source} were rejected, the first because {first_reason}",
+        count(rejected),
+        count(rows)
+    ))
+    .hint("check --format and --task, and the types of the columns")
+}
+
+impl Observer for Watch {
+    fn wants_predictions(&self) -> bool {
+        self.predictions.is_some()
+    }
+
+    fn served(&mut self, served: Served) -> io::Result<()> {
+        self.predictions.as_mut().map_or(Ok(()), |predictions| predictions.write(&served))
+    }
+
+    fn rejected(&mut self, event: u64, line: Option<u64>, reason: &str) {
+        self.rejected += 1;
+        self.first_reason.get_or_insert_with(|| reason.into());
+        if self.rejected <= REJECTIONS_SHOWN || self.told.elapsed() >= QUIET {
+            let place = line.map_or(String::new(), |line| format!(" line {line}"));
+            let so_far = if self.rejected > REJECTIONS_SHOWN {
+                format!(" ({} so far)", count(self.rejected))
+            } else {
+                String::new()
+            };
+            self.bar.suspend(|| {
+                tell(format_args!("rejected event {event}, {}{place}: {reason}{so_far}", self.source))
+            });
+            self.told = Instant::now();
+        }
+    }
+
+    fn progress(&mut self, events: u64, scorer: Option<&Scorer>, caught_up: bool) -> io::Result<()> {
+        if let (Some(scorer), false) = (scorer, self.bar.is_hidden() || self.drawn.elapsed() < REDRAW) {
+            self.bar.set_message(format!(
+                "{} events{}",
+                count(events),
+                render::headline(&scorer.recent(), ", recent ")
+            ));
+            self.bar.tick();
+            self.drawn = Instant::now();
+        }
+        self.predictions.as_mut().filter(|_| caught_up).map_or(Ok(()), Predictions::flush)
+    }
+}

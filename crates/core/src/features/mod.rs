@@ -1,0 +1,24 @@
+//! Events as learners see them: scaled numbers and hashed tokens.
+//!
+//! Hashing needs no state, so it happens once per [`Batch`] on whichever thread read it. Scaling
+//! is learned, so it lives in the model.
+
+mod scaler;
+mod tokens;
+
+pub use scaler::Scaler;
+pub use tokens::{Batch, Token, hash_word, short_word};
+
+/// Numbers are padded with missing values to a multiple of this, so that kernels have no tail loop.
+pub const GROUP: usize = 4;
+
+/// One event's inputs.
+#[derive(Debug, Clone, Copy)]
+pub struct Features<'a> {
+    /// Numeric columns by slot, as they came; NaN is missing. Slots are only ever added.
+    pub raw: &'a [f64],
+    /// The same, standardised and clipped; a missing value is 0.
+    pub scaled: &'a [f32],
+    /// Categories, words, calendar parts and sparse features, in an order that the input's does not affect.
+    pub tokens: &'a [Token],
+}

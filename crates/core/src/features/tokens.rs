@@ -1,0 +1,240 @@
+//! Hashes a block's categories, text, times and sparse features into tokens.
+
+use std::ops::Range;
+
+use jiff::{Timestamp, tz::Offset};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::block::{Block, Column};
+use crate::spec::Kind;
+
+/// A hashed feature and its size.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Token {
+    pub hash: u32,
+    pub value: f32,
+}
+
+impl Token {
+    #[inline(always)]
+    pub fn present(hash: u32) -> Self {
+        Self { hash, value: 1.0 }
+    }
+}
+
+/// A block with its tokens, ready to be learned.
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    pub block: Block,
+    tokens: Vec<Token>,
+    bounds: Vec<u32>,
+    /// A row's words and sparse features, each as its hash above its value's bits.
+    bag: Vec<u64>,
+    missing_cells: u64,
+}
+
+impl From<Block> for Batch {
+    fn from(block: Block) -> Self {
+        let mut batch = Self { block, ..Self::default() };
+        batch.tokenise();
+        batch
+    }
+}
+
+impl Batch {
+    /// The row's tokens; none for a row past the end.
+    #[inline(always)]
+    pub fn tokens(&self, row: usize) -> &[Token] {
+        match self.bounds.get(row..row + 2) {
+            Some(&[start, end]) => &self.tokens[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+
+    /// How many cells of feature columns are empty, in the rows that were not rejected.
+    pub fn missing_cells(&self) -> u64 {
+        self.missing_cells
+    }
+
+    /// Brings the tokens up to date with `block`.
+    pub fn tokenise(&mut self) {
+        self.missing_cells = self.block.missing_cells();
+        let Self { block, tokens, bounds, bag, .. } = self;
+        let layout = &*block.layout;
+        let seeded = |columns: &[Column], kind| -> Vec<(usize, u64)> {
+            layout.span(kind).map(|at| (at, xxh3_64(columns[at].name.as_bytes()))).collect()
+        };
+        let times = seeded(&layout.numbers, Kind::Time);
+        let categories = seeded(&layout.words, Kind::Categorical);
+        let texts = seeded(&layout.words, Kind::Text);
+
+        tokens.clear();
+        bounds.clear();
+        if times.is_empty() && categories.is_empty() && texts.is_empty() && block.sparse.values.is_empty() {
+            return;
+        }
+        bounds.push(0);
+        for row in 0..block.rows() {
+            for &(column, seed) in &times {
+                push_calendar(tokens, seed, block.numbers_of(row)[column]);
+            }
+            // Categories come first among the words.
+            let cells = block.words.bounds[row * layout.words.len()..].windows(2);
+            for (&(_, seed), cell) in categories.iter().zip(cells) {
+                if cell[0] != cell[1] {
+                    let span = cell[0] as usize..cell[1] as usize;
+                    tokens.push(Token::present(hash_word(seed, &block.words.bytes, span)));
+                }
+            }
+            bag.clear();
+            for &(column, seed) in &texts {
+                push_words(
+                    bag,
+                    seed,
+                    &block.words.bytes,
+                    block.words.span(row * layout.words.len() + column),
+                );
+            }
+            let sparse = &block.sparse;
+            bag.extend(sparse.row(row).map(|at| {
+                let size = sparse.values[at].clamp(-1e30, 1e30) as f32;
+                bagged(hash_word(0, &sparse.names.bytes, sparse.names.span(at)), size)
+            }));
+            push_bag(tokens, bag);
+            bounds.push(tokens.len() as u32);
+        }
+    }
+}
+
+#[inline(always)]
+fn mix(left: u64, right: u64) -> u64 {
+    let product = u128::from(left) * u128::from(right);
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline(always)]
+fn hash_pair(seed: u64, low: u64, high: u64) -> u32 {
+    let first = mix(low ^ seed ^ 0x243f_6a88_85a3_08d3, high ^ 0x9e37_79b9_7f4a_7c15);
+    (first.wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32) as u32
+}
+
+/// `source[span]` as one integer, if it has at most 16 bytes. It takes no branch on the length.
+#[inline(always)]
+pub fn short_word(source: &[u8], span: Range<usize>) -> Option<u128> {
+    static KEEP: [u128; 17] = {
+        let mut masks = [0; 17];
+        let mut length = 1;
+        while length <= 16 {
+            masks[length] = u128::MAX >> (128 - 8 * length);
+            length += 1;
+        }
+        masks
+    };
+    let keep = KEEP.get(span.end - span.start)?;
+    let window = source[span.start..].first_chunk().copied().unwrap_or_else(|| padded(&source[span]));
+    Some(u128::from_le_bytes(window) & keep)
+}
+
+#[cold]
+fn padded(word: &[u8]) -> [u8; 16] {
+    let mut window = [0; 16];
+    window[..word.len()].copy_from_slice(word);
+    window
+}
+
+#[inline(always)]
+pub fn hash_word(seed: u64, source: &[u8], span: Range<usize>) -> u32 {
+    match short_word(source, span.clone()) {
+        Some(word) => hash_pair(seed, word as u64, (word >> 64) as u64),
+        None => xxh3_64_with_seed(&source[span], seed) as u32,
+    }
+}
+
+/// Hour, weekday, hour of the week and month, in UTC.
+fn push_calendar(tokens: &mut Vec<Token>, seed: u64, microseconds: f64) {
+    let present = Some(microseconds).filter(|value| !value.is_nan());
+    let Some(instant) = present.and_then(|value| Timestamp::from_microsecond(value as i64).ok()) else {
+        return;
+    };
+    let time = Offset::UTC.to_datetime(instant);
+    let (hour, weekday) = (time.hour() as u64, time.weekday().to_monday_zero_offset() as u64);
+    let parts = [hour, weekday, weekday * 24 + hour, time.month() as u64];
+    tokens.extend((0..).zip(parts).map(|(part, value)| Token::present(hash_pair(seed, value, part))));
+}
+
+#[inline(always)]
+fn bagged(hash: u32, value: f32) -> u64 {
+    u64::from(hash) << 32 | u64::from(value.to_bits())
+}
+
+/// Splits text into runs of letters and digits, whatever their case.
+fn push_words(bag: &mut Vec<u64>, seed: u64, source: &[u8], span: Range<usize>) {
+    let text = &source[span];
+    let lower = match text.is_ascii() {
+        true => text.to_ascii_lowercase(),
+        false => {
+            let lower = String::from_utf8_lossy(text).to_lowercase();
+            lower.replace(|c: char| !c.is_alphanumeric(), " ").into_bytes()
+        }
+    };
+    let mut start = 0;
+    for word in lower.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
+        if !word.is_empty() {
+            bag.push(bagged(hash_word(seed, &lower, start..start + word.len()), 1.0));
+        }
+        start += word.len() + 1;
+    }
+}
+
+/// Sorts away the input's order, adds up repeats, and damps sizes above 1 so that none is wild.
+#[inline]
+fn push_bag(tokens: &mut Vec<Token>, bag: &mut [u64]) {
+    const LARGEST: f32 = 10.0;
+    bag.sort_unstable();
+    for repeats in bag.chunk_by(|left, right| left >> 32 == right >> 32) {
+        let total: f32 = repeats.iter().map(|&entry| f32::from_bits(entry as u32)).sum();
+        let value = match total.abs() {
+            size if size > 1.0 => (1.0 + libm::logf(size)).min(LARGEST).copysign(total),
+            size if size > 1e-12 => total,
+            _ => continue,
+        };
+        tokens.push(Token { hash: (repeats[0] >> 32) as u32, value });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_does_not_depend_on_what_follows_the_word() {
+        let source = b"abcdefghijklmnopqrstuvwxyz0123456789";
+        for length in 0..20 {
+            assert_eq!(hash_word(7, source, 0..length), hash_word(7, &source[..length], 0..length));
+        }
+    }
+
+    #[test]
+    fn similar_words_spread_over_the_table() {
+        let mut used = vec![false; 1 << 16];
+        for id in 0..1 << 16 {
+            let word = format!("v{id}");
+            used[hash_word(3, word.as_bytes(), 0..word.len()) as usize % (1 << 16)] = true;
+        }
+        // A random function fills 1 - 1/e of the slots.
+        let share = used.iter().filter(|&&used| used).count() as f64 / 65536.0;
+        assert!((share - 0.632).abs() < 0.01, "{share}");
+    }
+
+    #[test]
+    fn words_ignore_case_and_punctuation() {
+        let words = |text: &str| {
+            let mut bag = Vec::new();
+            push_words(&mut bag, 1, text.as_bytes(), 0..text.len());
+            bag
+        };
+        assert_eq!(words("Free, CAFÉ… 42!"), words("free café 42"));
+        assert_eq!(words("free—42"), words("FREE 42"));
+        assert_eq!(words("free café 42").len(), 3);
+    }
+}

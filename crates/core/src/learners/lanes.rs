@@ -1,0 +1,189 @@
+//! The arithmetic of `linear`: four AdaGrad learners side by side, one in each vector lane.
+//!
+//! No one step size suits every stream, and four cost little more than one: a feature's four
+//! weights and their accumulators fill half a cache line. Only exactly rounded operations are used.
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{f32x4, f32x8, prelude::*};
+use serde::{Deserialize, Serialize};
+
+/// The first lane converges on a steady stream, and the last chases a moving one.
+const RATE: [f32; 4] = [0.06, 0.2, 0.3, 1.0];
+/// How much of its squared gradients a lane keeps at each update. Below 1, its steps never die away.
+const DECAY: [f32; 4] = [1.0, 0.9999, 0.99, 0.99];
+/// Added to the squared gradients, so that a feature's first steps follow the size of the error.
+const FLOOR: [f32; 4] = [1.0, 1.0, 0.1, 0.01];
+/// The blend's short and long memory of losses: how much each keeps per example, and how sharply it judges.
+const MEMORIES: [(f32, f32); 2] = [(0.99, 0.05), (0.9995, 0.015)];
+/// Keeps a fading accumulator away from subnormal numbers, which are very slow.
+const SEEP: f32 = 1e-12;
+
+/// One feature's weights, and the squared gradients that each has seen.
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C, align(32))]
+pub struct Cell {
+    weights: [f32; 4],
+    squares: [f32; 4],
+}
+
+/// Two numeric columns, which fill a wider vector.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[repr(C, align(64))]
+pub struct Pair {
+    weights: [f32; 8],
+    squares: [f32; 8],
+}
+
+/// The constants of an update, loaded once for all the features that it touches.
+#[derive(Clone, Copy)]
+pub struct Step<V> {
+    gradient: V,
+    rate: V,
+    decay: V,
+    floor: V,
+}
+
+impl<S: Simd> Step<f32x4<S>> {
+    #[inline(always)]
+    pub fn new(gradient: f32x4<S>) -> Self {
+        let load = |lanes| f32x4::load_array(gradient.simd, lanes);
+        Self { gradient, rate: load(RATE), decay: load(DECAY), floor: load(FLOOR) }
+    }
+
+    #[inline(always)]
+    fn doubled(self) -> Step<f32x8<S>> {
+        let [gradient, rate, decay, floor] = [self.gradient, self.rate, self.decay, self.floor];
+        Step {
+            gradient: gradient.combine(gradient),
+            rate: rate.combine(rate),
+            decay: decay.combine(decay),
+            floor: floor.combine(floor),
+        }
+    }
+}
+
+impl<V> Step<V> {
+    #[inline(always)]
+    fn apply<S: Simd>(&self, simd: S, value: V, weights: &mut V::Array, squares: &mut V::Array)
+    where
+        V: SimdFloat<S, Element = f32, Bits: SimdInt<S, Element = u32>>,
+    {
+        let gradient = self.gradient * value;
+        let total = V::load_array_ref(simd, squares) * self.decay + (gradient * gradient + SEEP);
+        // Halving the exponent gives 1/sqrt within 4%, which a step size does not notice. It is
+        // integer arithmetic, so unlike the CPU's own estimate it is the same everywhere.
+        let inverse_root =
+            V::from_bits(V::Bits::splat(simd, 0x5f37_59df) - ((total + self.floor).to_bits() >> 1));
+        *weights = (V::load_array_ref(simd, weights) - gradient * self.rate * inverse_root).to_array();
+        *squares = total.to_array();
+    }
+}
+
+impl Cell {
+    #[inline(always)]
+    pub fn weights<S: Simd>(&self, simd: S) -> f32x4<S> {
+        f32x4::load_array(simd, self.weights)
+    }
+
+    #[inline(always)]
+    pub fn update<S: Simd>(&mut self, step: &Step<f32x4<S>>, value: f32) {
+        let simd = step.gradient.simd;
+        step.apply(simd, f32x4::splat(simd, value), &mut self.weights, &mut self.squares);
+    }
+}
+
+#[inline(always)]
+fn spread<S: Simd>(simd: S, first: f32, second: f32) -> f32x8<S> {
+    f32x4::splat(simd, first).combine(f32x4::splat(simd, second))
+}
+
+/// Each lane's weighted sum of `values`.
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, pairs: &[[Pair; 2]], values: &[f32]) -> f32x4<S> {
+    let (mut even, mut odd) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 0.0));
+    for ([low, high], &[a, b, c, d]) in pairs.iter().zip(values.as_chunks().0) {
+        even += f32x8::load_array(simd, low.weights) * spread(simd, a, b);
+        odd += f32x8::load_array(simd, high.weights) * spread(simd, c, d);
+    }
+    let (low, high) = (even + odd).split();
+    low + high
+}
+
+#[inline(always)]
+pub fn update<S: Simd>(step: &Step<f32x4<S>>, pairs: &mut [[Pair; 2]], values: &[f32]) {
+    let (simd, step) = (step.gradient.simd, step.doubled());
+    for ([low, high], &[a, b, c, d]) in pairs.iter_mut().zip(values.as_chunks().0) {
+        step.apply(simd, spread(simd, a, b), &mut low.weights, &mut low.squares);
+        step.apply(simd, spread(simd, c, d), &mut high.weights, &mut high.squares);
+    }
+}
+
+/// `e^x` to five digits, for `x` held within ±20.
+#[inline(always)]
+pub fn exp<S: Simd>(x: f32x4<S>) -> f32x4<S> {
+    // Adding this leaves a number's nearest integer in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    let power = x.max(-20.0).min(20.0) * std::f32::consts::LOG2_E;
+    let rounded = power + ROUND;
+    let rest = (power - (rounded - ROUND)) * std::f32::consts::LN_2;
+    let square = rest * rest;
+    let series =
+        (rest + 1.0) + square * ((rest * (1.0 / 6.0) + 0.5) + square * (rest * (1.0 / 120.0) + 1.0 / 24.0));
+    f32x4::from_bits(series.to_bits() + (rounded.to_bits() << 23))
+}
+
+#[inline(always)]
+pub fn sum<S: Simd>(lanes: f32x4<S>) -> f32 {
+    let [a, b, c, d] = lanes.to_array();
+    (a + b) + (c + d)
+}
+
+/// Blends the lanes, favouring those whose recent loss is lowest.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Blend {
+    /// Each lane's loss over each of the [`MEMORIES`], and how many examples that covers.
+    losses: [([f32; 4], f32); 2],
+    shares: [f32; 4],
+}
+
+impl Default for Blend {
+    fn default() -> Self {
+        Self { losses: Default::default(), shares: [0.25; 4] }
+    }
+}
+
+impl Blend {
+    #[inline(always)]
+    pub fn of<S: Simd>(&self, lanes: f32x4<S>) -> f32 {
+        sum(lanes * f32x4::load_array(lanes.simd, self.shares))
+    }
+
+    #[inline(always)]
+    pub fn observe<S: Simd>(&mut self, loss: f32x4<S>) {
+        let (simd, mut regret) = (loss.simd, f32x4::splat(loss.simd, 0.0));
+        for ((losses, count), (fade, sharpness)) in self.losses.iter_mut().zip(MEMORIES) {
+            let faded = f32x4::load_array(simd, *losses) * fade + (loss + SEEP);
+            (*losses, *count) = (faded.to_array(), *count * fade + 1.0);
+            // Relative losses, so that the blend is as decisive on an easy stream as on a hard one.
+            regret += faded * (sharpness * *count / faded.reduce_min());
+        }
+        let odds = exp(f32x4::splat(simd, regret.reduce_min()) - regret);
+        self.shares = (odds / sum(odds)).to_array();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::{Level, dispatch};
+
+    use super::*;
+
+    #[test]
+    fn exp_has_five_digits() {
+        for tenths in -200..=200 {
+            let x = tenths as f32 / 10.0;
+            let found = dispatch!(Level::new(), simd => exp(f32x4::splat(simd, x))[0]);
+            assert!((found / libm::expf(x) - 1.0).abs() < 1e-5, "e^{x} is not {found}");
+        }
+    }
+}

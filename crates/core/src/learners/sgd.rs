@@ -1,0 +1,128 @@
+//! `sgd`: the textbook gradient step of constant size.
+
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use super::table::Table;
+use crate::features::{Features, Token};
+use crate::learner::{Learner, Prediction, Target};
+use crate::spec::{SpecError, Task};
+
+/// Weights are held within this, so that a rate that diverges gives bad answers and never NaN.
+const LARGEST_WEIGHT: f64 = 1e30;
+
+/// `weight -= rate * error * value`, on squared error for a number and log loss for classes.
+///
+/// An event costs time in proportion to its features times the classes. It remembers about
+/// `1 / rate` examples, so the rate is the trade between adapting fast and being easy to corrupt.
+/// Choose it to study that trade; otherwise choose `linear`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sgd {
+    task: Task,
+    rate: f64,
+    scale: bool,
+    classes: usize,
+    outputs: Vec<Output>,
+    table: Table<f64>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Output {
+    bias: f64,
+    columns: Vec<f64>,
+}
+
+#[inline(always)]
+fn numbers<'a>(features: &Features<'a>, scale: bool) -> impl Iterator<Item = f64> + 'a {
+    features.raw.iter().zip(features.scaled).map(move |(&raw, &scaled)| match scale {
+        true => f64::from(scaled),
+        false if raw.is_nan() => 0.0,
+        false => raw,
+    })
+}
+
+impl Sgd {
+    pub(super) fn new(settings: &Settings) -> Result<Self, SpecError> {
+        Ok(Self {
+            task: settings.spec.task,
+            rate: settings
+                .checked("rate", "above 0 and at most 1000", |&rate| rate > 0.0 && rate <= 1000.0)?,
+            scale: settings.flag("scale")?,
+            classes: 0,
+            outputs: vec![Output::default()],
+            table: Table::new(settings.bits()?),
+        })
+    }
+
+    fn score(&self, output: usize, features: &Features) -> f64 {
+        let Output { bias, columns } = &self.outputs[output];
+        let dense = columns.iter().zip(numbers(features, self.scale)).map(|(weight, value)| weight * value);
+        let hashed = |token: &Token| Some(self.table.get(token, output)? * f64::from(token.value));
+        dense.chain(features.tokens.iter().filter_map(hashed)).fold(*bias, |sum, term| sum + term)
+    }
+
+    fn update(&mut self, output: usize, features: &Features, error: f64) {
+        let step = (self.rate * error).clamp(-LARGEST_WEIGHT, LARGEST_WEIGHT);
+        let descend = |weight: &mut f64, value: f64| {
+            *weight = (*weight - step * value).clamp(-LARGEST_WEIGHT, LARGEST_WEIGHT);
+        };
+        let Output { bias, columns } = &mut self.outputs[output];
+        columns.resize(features.raw.len(), 0.0);
+        descend(bias, 1.0);
+        columns
+            .iter_mut()
+            .zip(numbers(features, self.scale))
+            .for_each(|(weight, value)| descend(weight, value));
+        for token in features.tokens {
+            descend(self.table.get_mut(token, output), f64::from(token.value));
+        }
+    }
+
+    /// Class 0 scores zero, and each other class has an output: with two, that is logistic regression.
+    fn softmax(&self, features: &Features, probabilities: &mut Vec<f64>) {
+        probabilities.clear();
+        let score = |class: usize| class.checked_sub(1).map_or(0.0, |output| self.score(output, features));
+        probabilities.extend((0..self.classes).map(score));
+        let highest = probabilities.iter().fold(0.0, |highest: f64, &score| highest.max(score));
+        probabilities.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
+        let total: f64 = probabilities.iter().sum();
+        probabilities.iter_mut().for_each(|odds| *odds /= total);
+    }
+}
+
+impl Learner for Sgd {
+    fn predict(&self, features: &Features, prediction: &mut Prediction) {
+        match self.task {
+            Task::Classify => self.softmax(features, &mut prediction.probabilities),
+            Task::Regress => prediction.value = self.score(0, features),
+        }
+    }
+
+    fn learn(&mut self, features: &Features, target: Target, weight: f64, served: &mut Prediction) {
+        self.predict(features, served);
+        if target == Target::Class(self.classes) {
+            self.classes += 1;
+            self.outputs.resize(self.classes.max(2) - 1, Output::default());
+            return self.learn(features, target, weight, &mut Prediction::default());
+        }
+        self.table.will_write(features.tokens, self.outputs.len());
+        match target {
+            Target::Value(value) => self.update(0, features, (served.value - value) * weight),
+            Target::Class(truth) => {
+                for (class, chance) in served.probabilities.iter().enumerate().skip(1) {
+                    self.update(class - 1, features, (chance - f64::from(u8::from(class == truth))) * weight);
+                }
+            }
+        }
+    }
+
+    fn prefetch(&self, tokens: &[Token]) {
+        self.table.prefetch(tokens);
+    }
+
+    fn catch_up(&mut self, live: &Self) {
+        self.classes = live.classes;
+        self.outputs.clone_from(&live.outputs);
+        self.table.catch_up(&live.table);
+    }
+}

@@ -1,0 +1,29 @@
+//! The pure heart of Eddy: no I/O, clock or threads, and the same bits on every CPU.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`spec`] | What a model learns, and the role of each column |
+//! | [`block`] | Events as they came, many to a buffer |
+//! | [`features`] | Events as learners see them: scaled numbers and hashed tokens |
+//! | [`learner`], [`learners`] | The trait, and the registry of all that implement it |
+//! | [`model`] | All that events teach, and its fingerprint |
+//! | [`view`] | Frozen copies of a model that is still learning |
+//! | [`metrics`] | Test-then-train scores beside the baselines |
+//! | [`codec`] | The one binary encoding |
+//! | [`simd`] | The choice of vector instructions |
+
+pub mod block;
+pub mod codec;
+pub mod features;
+pub mod learner;
+pub mod learners;
+pub mod metrics;
+pub mod model;
+pub mod simd;
+pub mod spec;
+pub mod view;
+
+pub use block::{Block, Layout};
+pub use features::Batch;
+pub use model::{Cursor, Fingerprint, Model};
+pub use spec::{Kind, Spec, SpecError, Task};

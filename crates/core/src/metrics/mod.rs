@@ -1,0 +1,173 @@
+//! Test-then-train scores, overall and over a recent window, beside the baselines.
+//!
+//! Every labelled event is scored against what was served before it was learned. A repair never
+//! rewrites a score, so the scorer keeps its own names for classes, apart from the model's.
+
+mod classes;
+mod ranking;
+mod values;
+
+use serde::{Deserialize, Serialize, ser::SerializeMap};
+
+use crate::block::Block;
+use crate::model::{Cursor, Model};
+use crate::spec::{Kind, Spec, Task};
+
+/// How many scored events count as recent.
+pub const WINDOW: usize = 1000;
+
+/// The model, the majority or mean, the last value, and the user's rule.
+const GUESSERS: usize = 4;
+
+/// Named figures that keep their order in JSON.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Named<T>(pub Vec<(&'static str, T)>);
+
+impl<T> Named<T> {
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.0.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+}
+
+impl<T: Serialize> Serialize for Named<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.0.len()))?;
+        self.0.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
+        map.end()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Scores {
+    pub scored: u64,
+    pub metrics: Named<f64>,
+    pub baselines: Named<Named<f64>>,
+}
+
+impl Scores {
+    /// `figures` gives the metrics of each guesser in turn.
+    fn of(
+        scored: u64,
+        first_baseline: &'static str,
+        rule: bool,
+        figures: impl Fn(usize) -> Named<f64>,
+    ) -> Self {
+        if scored == 0 {
+            return Self::default();
+        }
+        let names = [first_baseline, "last", "rule"].into_iter().take(2 + usize::from(rule));
+        let baselines = Named(names.zip((1..).map(&figures)).collect());
+        Self { scored, metrics: figures(0), baselines }
+    }
+
+    /// The baselines that are at least as good as the model, by accuracy or by MAE.
+    pub fn unbeaten(&self) -> Vec<&'static str> {
+        let merit =
+            |figures: &Named<f64>| figures.get("accuracy").copied().or(figures.get("mae").map(|mae| -mae));
+        let unbeaten = self.baselines.0.iter().filter(|(_, figures)| merit(figures) >= merit(&self.metrics));
+        unbeaten.map(|(name, _)| *name).collect()
+    }
+}
+
+/// The last [`WINDOW`] items, in no particular order.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Window<T> {
+    items: Vec<T>,
+    oldest: usize,
+}
+
+impl<T> Default for Window<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), oldest: 0 }
+    }
+}
+
+impl<T> Window<T> {
+    #[inline(always)]
+    fn push(&mut self, item: T) {
+        if self.items.len() < WINDOW {
+            return self.items.push(item);
+        }
+        self.items[self.oldest] = item;
+        self.oldest = if self.oldest + 1 == WINDOW { 0 } else { self.oldest + 1 };
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Scorer {
+    by_task: ByTask,
+    has_rule: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum ByTask {
+    Classes(classes::ClassScorer),
+    Values(values::ValueScorer),
+}
+
+/// Joins one block and one model to a scorer, so that no name is looked up per event.
+pub struct Scoring<'a> {
+    block: &'a Block,
+    rule_column: Option<usize>,
+    /// The scorer's class for each of the block's labels, and for each of the model's slots.
+    labels: Vec<Option<u32>>,
+    slots: Vec<u32>,
+}
+
+impl<'a> Scoring<'a> {
+    pub fn new(block: &'a Block) -> Self {
+        let rule_column = block.layout.span(Kind::Baseline).next();
+        Self { block, rule_column, labels: vec![None; block.classes.len()], slots: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn rule(&self, row: usize) -> Option<&'a str> {
+        str::from_utf8(self.block.word(row, self.rule_column?)).ok().filter(|word| !word.is_empty())
+    }
+}
+
+impl Scorer {
+    pub fn new(spec: &Spec) -> Self {
+        let by_task = match spec.task {
+            Task::Classify => ByTask::Classes(classes::ClassScorer::new(spec.positive.as_deref())),
+            Task::Regress => ByTask::Values(values::ValueScorer::default()),
+        };
+        Self { by_task, has_rule: spec.columns_of(Kind::Baseline).next().is_some() }
+    }
+
+    /// Scores the prediction that `model` left in `cursor`, if the row has a target.
+    #[inline]
+    pub fn score(&mut self, scoring: &mut Scoring, row: usize, model: &Model, cursor: &Cursor) {
+        let weight = scoring.block.weight(row);
+        let Some(target) = scoring.block.target(row).filter(|_| weight > 0.0) else { return };
+        match &mut self.by_task {
+            ByTask::Classes(scorer) => scorer.score(scoring, row, target as usize, weight, model, cursor),
+            ByTask::Values(scorer) => {
+                let rule = scoring.rule(row).and_then(|word| word.parse().ok());
+                scorer.score(target, weight, cursor.prediction.value, rule);
+            }
+        }
+    }
+
+    pub fn overall(&self) -> Scores {
+        match &self.by_task {
+            ByTask::Classes(scorer) => scorer.overall(self.has_rule),
+            ByTask::Values(scorer) => scorer.overall(self.has_rule),
+        }
+    }
+
+    pub fn recent(&self) -> Scores {
+        match &self.by_task {
+            ByTask::Classes(scorer) => scorer.recent(self.has_rule),
+            ByTask::Values(scorer) => scorer.recent(self.has_rule),
+        }
+    }
+
+    /// The class that precision, recall and PR-AUC are about, where they are given.
+    pub fn positive(&self) -> Option<&str> {
+        match &self.by_task {
+            ByTask::Classes(scorer) => scorer.positive_label(),
+            ByTask::Values(_) => None,
+        }
+    }
+}

@@ -1,0 +1,375 @@
+//! A model: all that events teach, and nothing else.
+//!
+//! Columns and classes get their slots when first learned, and lagged targets are kept here, so an
+//! event that is not learned leaves no trace. The fingerprint is the hash of the model's bytes.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::io::{BufWriter, Write};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+
+use crate::codec::{self, CodecError};
+use crate::features::{Batch, Features, Scaler, Token, hash_word};
+use crate::learner::{Boxed, Prediction, Target};
+use crate::learners;
+use crate::spec::{Kind, MAX_CLASSES, MAX_LAG, Spec, SpecError, Task};
+
+/// A hash of all that decides a model's future predictions.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Fingerprint(pub [u8; 16]);
+
+impl Fingerprint {
+    /// The fingerprint of the model whose [`Model::to_bytes`] these are.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(xxh3_128(bytes).to_be_bytes())
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Debug for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Fingerprint {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Model {
+    state: State,
+    learner: Box<dyn Boxed>,
+    /// Shared only with views, which tells them whether they can catch up or must copy afresh.
+    lineage: Arc<()>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct State {
+    learner: String,
+    task: Task,
+    learned: u64,
+    /// Shared with views until a column or class is added.
+    names: Arc<Names>,
+    scaler: Scaler,
+    lag: usize,
+    /// Newest first; for classes, their slots.
+    earlier_targets: VecDeque<f64>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Names {
+    columns: BTreeMap<String, usize>,
+    classes: Vec<String>,
+}
+
+impl State {
+    /// The first numeric slots hold the earlier targets of a regressor.
+    fn lag_slots(&self) -> usize {
+        if self.task == Task::Regress { self.lag } else { 0 }
+    }
+}
+
+/// What became of an event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Learned,
+    /// It has no target, or a weight of zero.
+    Predicted,
+    /// Its class would be one more than [`MAX_CLASSES`].
+    TooManyClasses,
+}
+
+impl Clone for Model {
+    fn clone(&self) -> Self {
+        Self { state: self.state.clone(), learner: self.learner.clone_boxed(), lineage: Arc::default() }
+    }
+}
+
+impl Model {
+    pub fn new(spec: &Spec) -> Result<Self, SpecError> {
+        if spec.lag > MAX_LAG {
+            let wanted = format!("at most {MAX_LAG}");
+            return Err(SpecError::BadValue { key: "lag".into(), value: spec.lag.to_string(), wanted });
+        }
+        let learner = learners::find(&spec.learner)?.build(spec)?;
+        let mut state = State {
+            learner: spec.learner.clone(),
+            task: spec.task,
+            learned: 0,
+            names: Arc::default(),
+            scaler: Scaler::default(),
+            lag: spec.lag as usize,
+            earlier_targets: VecDeque::new(),
+        };
+        state.scaler.grow_to(state.lag_slots());
+        Ok(Self { state, learner, lineage: Arc::default() })
+    }
+
+    pub fn task(&self) -> Task {
+        self.state.task
+    }
+
+    /// How many events the model has learned.
+    pub fn learned(&self) -> u64 {
+        self.state.learned
+    }
+
+    /// The labels, in the order of [`Prediction::probabilities`].
+    pub fn classes(&self) -> &[String] {
+        &self.state.names.classes
+    }
+
+    fn write(&self, sink: &mut dyn Write) {
+        codec::write(&mut *sink, &self.state);
+        self.learner.write(sink);
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, CodecError> {
+        let (state, rest) = codec::read_prefix::<State>(bytes)?;
+        let learner = learners::find(&state.learner).map_err(codec::malformed)?.restore(rest)?;
+        Ok(Self { state, learner, lineage: Arc::default() })
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint_and_size().0
+    }
+
+    /// The fingerprint and the length of [`to_bytes`](Self::to_bytes), without holding those bytes.
+    pub fn fingerprint_and_size(&self) -> (Fingerprint, usize) {
+        let mut sink = BufWriter::new(Measure::default());
+        self.write(&mut sink);
+        let Ok(Measure { hasher, size }) = sink.into_inner() else { unreachable!("hashing cannot fail") };
+        (Fingerprint(hasher.digest128().to_be_bytes()), size)
+    }
+
+    /// A copy that may later [`catch_up`](Self::catch_up), and must never learn.
+    pub(crate) fn frozen_copy(&self) -> Self {
+        Self { lineage: self.lineage.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn catch_up(&mut self, live: &Model) {
+        if Arc::ptr_eq(&self.lineage, &live.lineage) {
+            self.state.clone_from(&live.state);
+            self.learner.catch_up_boxed(&*live.learner);
+        } else {
+            *self = live.frozen_copy();
+        }
+    }
+
+    /// Prepares to work through `batch`. The cursor belongs to this model, and to no other.
+    pub fn cursor<'a>(&self, batch: &'a Batch) -> Cursor<'a> {
+        let slot_of = |label| self.classes().iter().position(|class| class == label);
+        let mut cursor = Cursor {
+            batch,
+            class_slots: batch.block.classes.iter().map(slot_of).collect(),
+            row: Row::default(),
+            prediction: Prediction::default(),
+        };
+        cursor.row.bind(&self.state, batch);
+        cursor
+    }
+
+    /// Leaves the prediction for a row in the cursor.
+    pub fn predict(&self, cursor: &mut Cursor, row: usize) {
+        self.prefetch(cursor.batch, row);
+        cursor.row.load(&self.state, cursor.batch, row);
+        self.state.scaler.scale(&cursor.row.raw, &mut cursor.row.scaled);
+        self.learner.predict(&cursor.row.features(cursor.batch, row), &mut cursor.prediction);
+    }
+
+    /// Leaves the prediction for a row in the cursor, and then learns the row.
+    #[inline]
+    pub fn learn(&mut self, cursor: &mut Cursor, row: usize) -> Outcome {
+        let (batch, block) = (cursor.batch, &cursor.batch.block);
+        let weight = block.weight(row);
+        let Some(mut value) = block.target(row).filter(|_| weight > 0.0) else {
+            self.predict(cursor, row);
+            return Outcome::Predicted;
+        };
+        let target = match self.state.task {
+            Task::Regress => Target::Value(value),
+            Task::Classify => {
+                let known = cursor.class_slots[value as usize];
+                let Some(slot) = known.or_else(|| self.add_class(cursor, value as usize)) else {
+                    self.predict(cursor, row);
+                    return Outcome::TooManyClasses;
+                };
+                value = slot as f64;
+                Target::Class(slot)
+            }
+        };
+        if cursor.row.unslotted.iter().any(|&column| !block.numbers_of(row)[column].is_nan()) {
+            self.add_columns(cursor, row);
+        }
+
+        self.prefetch(batch, row);
+        let state = &mut self.state;
+        cursor.row.load(state, batch, row);
+        state.scaler.scale_and_observe(&cursor.row.raw, &mut cursor.row.scaled);
+        self.learner.learn(&cursor.row.features(batch, row), target, weight, &mut cursor.prediction);
+        state.learned += 1;
+        if state.lag > 0 {
+            state.earlier_targets.truncate(state.lag - 1);
+            state.earlier_targets.push_front(value);
+        }
+        Outcome::Learned
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, batch: &Batch, row: usize) {
+        let coming = batch.tokens(row + 1);
+        if !coming.is_empty() {
+            self.learner.prefetch(coming);
+        }
+    }
+
+    #[cold]
+    fn add_class(&mut self, cursor: &mut Cursor, label: usize) -> Option<usize> {
+        let slot = Some(self.classes().len()).filter(|&slot| slot < MAX_CLASSES)?;
+        Arc::make_mut(&mut self.state.names).classes.push(cursor.batch.block.classes[label].clone());
+        cursor.class_slots[label] = Some(slot);
+        Some(slot)
+    }
+
+    #[cold]
+    fn add_columns(&mut self, cursor: &mut Cursor, row: usize) {
+        let (block, first) = (&cursor.batch.block, self.state.lag_slots());
+        let columns = &mut Arc::make_mut(&mut self.state.names).columns;
+        // A layout is in name order, which settles ties.
+        for &column in &cursor.row.unslotted {
+            if !block.numbers_of(row)[column].is_nan() {
+                columns.insert(block.layout.numbers[column].name.clone(), first + columns.len());
+            }
+        }
+        self.state.scaler.grow_to(first + columns.len());
+        cursor.row.bind(&self.state, cursor.batch);
+    }
+}
+
+#[derive(Default)]
+struct Measure {
+    hasher: Xxh3Default,
+    size: usize,
+}
+
+impl Write for Measure {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.hasher.update(bytes);
+        self.size += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Joins one batch to one model, so that no name is looked up per event.
+pub struct Cursor<'a> {
+    batch: &'a Batch,
+    /// The model's slot for each of the block's labels.
+    class_slots: Vec<Option<usize>>,
+    row: Row,
+    /// The answer for the row last predicted or learned.
+    pub prediction: Prediction,
+}
+
+impl Cursor<'_> {
+    /// The model's slot for one of the block's labels, if it has learned that class.
+    #[inline]
+    pub fn class_slot(&self, label: usize) -> Option<usize> {
+        self.class_slots[label]
+    }
+}
+
+/// Lays a block's rows out in a model's slots.
+#[derive(Default)]
+struct Row {
+    /// Stretches of the block's columns that lie in consecutive slots. Usually there is one.
+    runs: Vec<Run>,
+    unslotted: Vec<usize>,
+    raw: Vec<f64>,
+    scaled: Vec<f32>,
+    /// The row's tokens and those of earlier classes; empty when there are no such.
+    tokens_with_lags: Vec<Token>,
+}
+
+struct Run {
+    column: usize,
+    slot: usize,
+    length: usize,
+}
+
+impl Row {
+    fn bind(&mut self, state: &State, batch: &Batch) {
+        let layout = &batch.block.layout;
+        let width = state.scaler.width();
+        *self = Self { raw: vec![f64::NAN; width], scaled: vec![0.0; width], ..Self::default() };
+        for column in layout.span(Kind::Numeric) {
+            match (state.names.columns.get(&layout.numbers[column].name), self.runs.last_mut()) {
+                (None, _) => self.unslotted.push(column),
+                (Some(&slot), Some(run))
+                    if (run.column + run.length, run.slot + run.length) == (column, slot) =>
+                {
+                    run.length += 1;
+                }
+                (Some(&slot), _) => self.runs.push(Run { column, slot, length: 1 }),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn load(&mut self, state: &State, batch: &Batch, row: usize) {
+        let numbers = batch.block.numbers_of(row);
+        for run in &self.runs {
+            self.raw[run.slot..][..run.length].copy_from_slice(&numbers[run.column..][..run.length]);
+        }
+        if state.lag > 0 {
+            self.load_lags(state, batch.tokens(row));
+        }
+    }
+
+    fn load_lags(&mut self, state: &State, tokens: &[Token]) {
+        if state.task == Task::Regress {
+            return self
+                .raw
+                .iter_mut()
+                .zip(&state.earlier_targets)
+                .for_each(|(slot, &target)| *slot = target);
+        }
+        self.tokens_with_lags.clear();
+        self.tokens_with_lags.extend_from_slice(tokens);
+        self.tokens_with_lags.extend((1..).zip(&state.earlier_targets).map(|(distance, &class)| {
+            let label = state.names.classes[class as usize].as_bytes();
+            Token::present(hash_word(u64::MAX / distance, label, 0..label.len()))
+        }));
+    }
+
+    #[inline(always)]
+    fn features<'a>(&'a self, batch: &'a Batch, row: usize) -> Features<'a> {
+        let tokens =
+            if self.tokens_with_lags.is_empty() { batch.tokens(row) } else { &self.tokens_with_lags };
+        Features { raw: &self.raw, scaled: &self.scaled, tokens }
+    }
+}

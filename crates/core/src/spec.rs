@@ -1,0 +1,243 @@
+//! What a model learns, and the role of each column.
+//!
+//! [`Options`] is what a user asks for, with gaps. A [`Spec`] has the gaps filled, once, and from
+//! then on governs every input format.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub const MAX_COLUMNS: usize = 4096;
+pub const MAX_CLASSES: usize = 1000;
+pub const MAX_LAG: u32 = 1000;
+/// Larger numbers reject their row, so that sums of squares stay finite.
+pub const MAX_MAGNITUDE: f64 = 1e100;
+
+/// Declares an enum whose variants have one spelling in flags, configuration and output.
+#[macro_export]
+macro_rules! named_enum {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($(#[$doc])* #[serde(rename = $text)] $variant,)+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|variant| variant.name() == text);
+                found.copied().ok_or_else(|| format!("expected one of {}", [$($text),+].join(", ")))
+            }
+        }
+    };
+}
+
+named_enum! {
+    pub enum Task {
+        Classify = "classify",
+        Regress = "regress",
+    }
+}
+
+named_enum! {
+    /// A column's role. Blocks order their columns by this, then by name.
+    pub enum Kind {
+        Numeric = "numeric",
+        Time = "time",
+        Weight = "weight",
+        Target = "target",
+        Categorical = "categorical",
+        Text = "text",
+        /// The prediction of the user's own rule.
+        Baseline = "baseline",
+        /// Journalled and open to filters, but not learned from.
+        Ignored = "ignored",
+    }
+}
+
+impl Kind {
+    /// Whether a block holds this column's values as numbers, and not as words.
+    pub fn is_number(self) -> bool {
+        self <= Kind::Target
+    }
+}
+
+named_enum! {
+    /// How to read a date such as 01/02/2024.
+    pub enum DateOrder {
+        DayFirst = "dmy",
+        MonthFirst = "mdy",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub task: Task,
+    pub target: String,
+    pub learner: String,
+    pub settings: BTreeMap<String, String>,
+    pub seed: u64,
+    /// How many earlier targets serve as features.
+    pub lag: u32,
+    /// The column that says when an event happened.
+    pub time: Option<String>,
+    /// The class that precision, recall and PR-AUC are about.
+    pub positive: Option<String>,
+    /// Whether a label has to be a number.
+    pub numeric_target: bool,
+    /// Whether a name outside `columns` is a hashed feature that is zero when absent, and not a new column.
+    pub sparse: bool,
+    pub date_order: Option<DateOrder>,
+    pub columns: BTreeMap<String, Kind>,
+}
+
+impl Spec {
+    /// The default learner on no columns but the target.
+    pub fn new(task: Task, target: &str) -> Self {
+        Self {
+            task,
+            target: target.into(),
+            learner: "linear".into(),
+            settings: BTreeMap::new(),
+            seed: 0,
+            lag: 0,
+            time: None,
+            positive: None,
+            numeric_target: task == Task::Regress,
+            sparse: false,
+            date_order: None,
+            columns: BTreeMap::from([(target.into(), Kind::Target)]),
+        }
+    }
+
+    pub fn column_names(&self) -> Vec<&str> {
+        self.columns.keys().map(String::as_str).collect()
+    }
+
+    /// The columns that predictions are made from.
+    pub fn features(&self) -> impl Iterator<Item = &str> {
+        [Kind::Numeric, Kind::Time, Kind::Categorical, Kind::Text]
+            .into_iter()
+            .flat_map(|kind| self.columns_of(kind))
+    }
+
+    pub fn columns_of(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter(move |(_, found)| **found == kind).map(|(name, _)| name.as_str())
+    }
+}
+
+/// What a user asked for. The keys are those of the flags and of a `[models.NAME]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub target: Option<String>,
+    pub task: Option<Task>,
+    pub learner: Option<String>,
+    pub set: BTreeMap<String, Setting>,
+    pub seed: Option<u64>,
+    pub lag: Option<u32>,
+    pub time: Option<String>,
+    pub positive: Option<Setting>,
+    pub weight: Option<String>,
+    pub baseline: Option<String>,
+    pub date_order: Option<DateOrder>,
+    pub numeric: Vec<String>,
+    pub categorical: Vec<String>,
+    pub text: Vec<String>,
+    pub ignore: Vec<String>,
+}
+
+impl Options {
+    /// These options, with `fallback` for those not given.
+    pub fn or(self, mut fallback: Options) -> Options {
+        let list = |own: Vec<String>, other| if own.is_empty() { other } else { own };
+        fallback.set.extend(self.set);
+        Options {
+            target: self.target.or(fallback.target),
+            task: self.task.or(fallback.task),
+            learner: self.learner.or(fallback.learner),
+            set: fallback.set,
+            seed: self.seed.or(fallback.seed),
+            lag: self.lag.or(fallback.lag),
+            time: self.time.or(fallback.time),
+            positive: self.positive.or(fallback.positive),
+            weight: self.weight.or(fallback.weight),
+            baseline: self.baseline.or(fallback.baseline),
+            date_order: self.date_order.or(fallback.date_order),
+            numeric: list(self.numeric, fallback.numeric),
+            categorical: list(self.categorical, fallback.categorical),
+            text: list(self.text, fallback.text),
+            ignore: list(self.ignore, fallback.ignore),
+        }
+    }
+
+    /// Each column that is named, with the role that it is given.
+    pub fn roles(&self) -> impl Iterator<Item = (&str, Kind)> {
+        [
+            (self.target.as_slice(), Kind::Target),
+            (self.time.as_slice(), Kind::Time),
+            (self.weight.as_slice(), Kind::Weight),
+            (self.baseline.as_slice(), Kind::Baseline),
+            (&self.numeric, Kind::Numeric),
+            (&self.categorical, Kind::Categorical),
+            (&self.text, Kind::Text),
+            (&self.ignore, Kind::Ignored),
+        ]
+        .into_iter()
+        .flat_map(|(names, kind)| names.iter().map(move |name| (name.as_str(), kind)))
+    }
+}
+
+/// A value that configuration may write as a number, a boolean or a string.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(untagged)]
+pub enum Setting {
+    Flag(bool),
+    Number(f64),
+    Word(String),
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Setting::Flag(flag) => flag.fmt(f),
+            Setting::Number(number) => number.fmt(f),
+            Setting::Word(word) => word.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Setting {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.parse().ok().filter(|number: &f64| number.to_string() == text);
+        Ok(number.map_or_else(|| Setting::Word(text.into()), Setting::Number))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("there is no learner `{name}`; there are {known}")]
+    UnknownLearner { name: String, known: String },
+    #[error("`{learner}` has no setting `{key}`; it has {known}")]
+    UnknownSetting { learner: String, key: String, known: String },
+    #[error("`{key}` cannot be `{value}`: it must be {wanted}")]
+    BadValue { key: String, value: String, wanted: String },
+}

@@ -1,0 +1,195 @@
+//! JSON Lines: one object a line. Nested objects and arrays flatten to names such as `cart.items.0`.
+//!
+//! A value is read from its text just as a CSV cell is, so the two formats cannot disagree.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use eddy_core::Block;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::chunks::Chunk;
+use crate::names::Prefix;
+use crate::scan::{Line, Separators, after};
+use crate::sink::{Refusal, Sink, Staged};
+use crate::write::{NOTES, SPARSE};
+
+const MAX_DEPTH: usize = 16;
+
+/// An object's members in order, repeats included.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+/// Each name in a line, with the text of its value.
+pub fn cells(line: &str) -> Result<Vec<(String, Cow<'_, str>)>, String> {
+    let invalid = |error: serde_json::Error| {
+        let message = error.to_string();
+        format!("it is not a JSON object: {}", message.replace(" at line 1 column ", " at character "))
+    };
+    let mut pending: Vec<_> = serde_json::from_str::<Members>(line).map_err(invalid)?.0;
+    let mut cells = Vec::new();
+    for _ in 0..MAX_DEPTH {
+        for (name, value) in std::mem::take(&mut pending) {
+            let (name, json) = (name.trim(), value.get());
+            match json.as_bytes()[0] {
+                b'{' => {
+                    let Members(members) = serde_json::from_str(json).map_err(invalid)?;
+                    pending.extend(members.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)));
+                }
+                b'[' => {
+                    let items: Vec<&RawValue> = serde_json::from_str(json).map_err(invalid)?;
+                    pending.extend(
+                        items.into_iter().zip(0..).map(|(item, index)| (format!("{name}.{index}"), item)),
+                    );
+                }
+                _ if NOTES.contains(&name) => {}
+                b'"' => cells.push((name.into(), Cow::Owned(serde_json::from_str(json).map_err(invalid)?))),
+                _ => cells.push((name.into(), Cow::Borrowed(json))),
+            }
+        }
+    }
+    if pending.is_empty() { Ok(cells) } else { Err(format!("it nests deeper than the limit of {MAX_DEPTH}")) }
+}
+
+/// The name of a feature that an export set apart as sparse.
+pub fn sparse_name(name: &str) -> Option<&str> {
+    name.strip_prefix(SPARSE)?.strip_prefix('.')
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct JsonLines {
+    separators: Separators,
+    staged: Staged,
+}
+
+impl JsonLines {
+    pub fn parse(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+        self.separators.find(chunk.bytes(), [b'"', b'\\']);
+        fearless_simd::dispatch!(eddy_core::simd::level(), _ => self.parse_lines(chunk, sink, block));
+    }
+
+    #[inline(always)]
+    fn parse_lines(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+        let (bytes, staged) = (chunk.bytes(), &mut self.staged);
+        let all_utf8 = self.separators.all_ascii || str::from_utf8(bytes).is_ok();
+        for (line, number) in self.separators.lines().zip(chunk.first_line..) {
+            let text = &bytes[line.span()];
+            if text.trim_ascii().is_empty() {
+                continue;
+            }
+            let mut outcome = Ok(());
+            if !all_utf8 || flat_row(bytes, line, sink, staged, block).is_none() {
+                block.discard_open_row();
+                outcome = any_row(text, sink, staged, block);
+            }
+            staged.flush(block);
+            if !sink.settle(block, outcome, number, text) {
+                return;
+            }
+        }
+    }
+}
+
+/// The quick way through a usable row with no nesting or escapes. The library decides all others.
+#[inline(always)]
+fn flat_row(bytes: &[u8], line: Line, sink: &mut Sink, staged: &mut Staged, block: &mut Block) -> Option<()> {
+    let trimmed = |mut span: Range<usize>| {
+        while span.start < span.end && bytes[span.start] == b' ' {
+            span.start += 1;
+        }
+        while span.start < span.end && matches!(bytes[span.end - 1], b' ' | b'\r') {
+            span.end -= 1;
+        }
+        span
+    };
+    let is_quote = |place: u32| bytes.get(place as usize) == Some(&b'"');
+    if bytes[trimmed(line.cell(0))] != *b"{" {
+        return None;
+    }
+    sink.open_named(staged, block, f64::NAN);
+    let (mut places, no_prefix) = (&line.0[1..], Prefix::default());
+    for position in 0.. {
+        let &[open, close, next, ..] = places else { return None };
+        let (name, between) = (after(open)..close as usize, after(close)..next as usize);
+        if !is_quote(open) || !is_quote(close) || bytes.get(between.start) != Some(&b':') {
+            return None;
+        }
+        let mut value = trimmed(between.start + 1..between.end);
+        let ending = if value.is_empty() {
+            let &[_, _, open, close, next, ..] = places else { return None };
+            (value, places) = (after(open)..close as usize, &places[4..]);
+            let &[ending] = &bytes[trimmed(after(close)..next as usize)] else { return None };
+            (is_quote(open) && is_quote(close)).then_some(ending)?
+        } else {
+            (value.end, places) = (value.end - 1, &places[2..]);
+            let literal = &bytes[value.clone()];
+            (is_number(literal) || matches!(literal, b"true" | b"false" | b"null"))
+                .then_some(bytes[value.end])?
+        };
+        match sink.names.find(position, &no_prefix, bytes, name.clone()) {
+            Some(place) => sink.put(place, bytes, value, staged, block).ok()?,
+            None => unplaced(str::from_utf8(&bytes[name]).ok()?, bytes, value, sink, block)?,
+        }
+        match (ending, places.len()) {
+            (b'}', 1) => break,
+            (b',', 2..) => {}
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+/// A number's first and last bytes rule out every other kind of JSON value.
+#[inline(always)]
+fn is_number(literal: &[u8]) -> bool {
+    literal.first().is_some_and(|first| (b'-'..=b'9').contains(first))
+        && literal.last().is_some_and(u8::is_ascii_digit)
+}
+
+#[inline(never)]
+fn unplaced(name: &str, source: &[u8], value: Range<usize>, sink: &Sink, block: &mut Block) -> Option<()> {
+    if NOTES.contains(&name) {
+        return Some(());
+    }
+    (name.trim() == name && sparse_name(name).is_none()).then_some(())?;
+    sink.stranger(name.as_bytes(), source, value, block).ok()
+}
+
+#[inline(never)]
+fn any_row(line: &[u8], sink: &mut Sink, staged: &mut Staged, block: &mut Block) -> Result<(), Refusal> {
+    sink.open_named(staged, block, f64::NAN);
+    for (name, value) in cells(str::from_utf8(line).map_err(|_| Refusal::NotUtf8)?).map_err(Refusal::Other)? {
+        let (source, span) = (value.as_bytes(), 0..value.len());
+        match (sink.names.get(name.as_bytes()), sparse_name(&name)) {
+            (Some(place), _) => sink.put(place, source, span, staged, block)?,
+            (None, Some(name)) => {
+                block.sparse.names.bytes.extend_from_slice(name.as_bytes());
+                sink.close_sparse(&value, 1.0, block)?;
+            }
+            (None, None) => sink.stranger(name.as_bytes(), source, span, block)?,
+        }
+    }
+    Ok(())
+}

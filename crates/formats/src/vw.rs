@@ -1,0 +1,286 @@
+//! Vowpal Wabbit text, and LIBSVM, which is the same without the bars.
+//!
+//! A feature `x` in namespace `f` is called `f^x`. In both formats an absent feature is zero.
+
+use std::ops::Range;
+
+use eddy_core::block::Place;
+use eddy_core::spec::MAX_MAGNITUDE;
+use eddy_core::{Block, Kind};
+use memchr::memchr;
+
+use crate::chunks::Chunk;
+use crate::names::Prefix;
+use crate::scan::{Line, Separators};
+use crate::sink::{Refusal, Sink, Staged};
+use crate::value::plain_number;
+
+/// The columns that stand for what comes before the features.
+pub const LABEL: &str = "_label";
+pub const WEIGHT: &str = "_weight";
+pub const BASE: &str = "_base";
+pub const TAG: &str = "_tag";
+
+/// Receives the parts of a line, as spans of `source`.
+pub trait Parts {
+    fn head(&mut self, column: &'static str, source: &[u8], value: Range<usize>) -> Result<(), Refusal>;
+    fn feature(
+        &mut self,
+        namespace: &Namespace,
+        source: &[u8],
+        name: Range<usize>,
+        value: Option<Range<usize>>,
+    ) -> Result<(), Refusal>;
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Namespace {
+    pub prefix: Prefix,
+    scale: f64,
+}
+
+/// Splits `name:value`.
+#[inline(always)]
+fn split_at_colon(source: &[u8], word: Range<usize>) -> (Range<usize>, Option<Range<usize>>) {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let length = word.end - word.start;
+    let first_eight = source[word.start..].first_chunk().map(|window| {
+        let colons = u64::from_le_bytes(*window) ^ (ONES * u64::from(b':'));
+        (colons.wrapping_sub(ONES) & !colons & (ONES << 7)).trailing_zeros() as usize / 8
+    });
+    let colon = match first_eight {
+        Some(at) if (at < 8) | (length <= 8) => at,
+        _ => source[word.clone()].iter().position(|&byte| byte == b':').unwrap_or(length),
+    };
+    if colon < length {
+        (word.start..word.start + colon, Some(word.start + colon + 1..word.end))
+    } else {
+        (word, None)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Vw {
+    libsvm: bool,
+    separators: Separators,
+    namespace: Namespace,
+    staged: Staged,
+}
+
+impl Vw {
+    pub fn new(libsvm: bool) -> Self {
+        Self { libsvm, ..Self::default() }
+    }
+
+    fn index(&mut self, bytes: &[u8]) {
+        self.separators.find(bytes, [b' ', b'\t', b'\r', if self.libsvm { b' ' } else { b'|' }]);
+    }
+
+    /// Hands each line of `bytes` to a fresh receiver, and returns those whose line was well formed.
+    pub fn split_all<P: Parts + Default>(&mut self, bytes: &[u8]) -> Vec<P> {
+        self.index(bytes);
+        let lines = self.separators.lines().filter(|line| !is_blank(&bytes[line.span()], self.libsvm));
+        let split = lines.filter_map(|line| {
+            let mut parts = P::default();
+            split_line(bytes, line, self.libsvm, &mut self.namespace, &mut parts).ok().map(|()| parts)
+        });
+        split.collect()
+    }
+
+    pub fn parse(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+        self.index(chunk.bytes());
+        fearless_simd::dispatch!(eddy_core::simd::level(), _ => self.parse_lines(chunk, sink, block));
+    }
+
+    #[inline(always)]
+    fn parse_lines(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+        let bytes = chunk.bytes();
+        let all_utf8 = self.separators.all_ascii || str::from_utf8(bytes).is_ok();
+        for (line, number) in self.separators.lines().zip(chunk.first_line..) {
+            let text = &bytes[line.span()];
+            if is_blank(text, self.libsvm) {
+                continue;
+            }
+            sink.open_named(&mut self.staged, block, 0.0);
+            let mut row = Row { sink, staged: &mut self.staged, block, position: 0 };
+            let outcome = match all_utf8 || str::from_utf8(text).is_ok() {
+                true => split_line(bytes, line, self.libsvm, &mut self.namespace, &mut row),
+                false => Err(Refusal::NotUtf8),
+            };
+            self.staged.flush(block);
+            if !sink.settle(block, outcome, number, text) {
+                return;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn is_blank(line: &[u8], libsvm: bool) -> bool {
+    line.trim_ascii_start().first().is_none_or(|&first| libsvm && first == b'#')
+}
+
+#[inline(always)]
+fn split_line(
+    bytes: &[u8],
+    line: Line,
+    libsvm: bool,
+    namespace: &mut Namespace,
+    parts: &mut impl Parts,
+) -> Result<(), Refusal> {
+    let mut words = (0..line.cell_count()).map(|index| line.cell(index));
+    let before_bar = |word: &Range<usize>| !libsvm && bytes.get(word.end) == Some(&b'|');
+    let mut opens_namespace = false;
+    let mut numbers = [LABEL, WEIGHT, BASE].into_iter();
+    for word in words.by_ref() {
+        opens_namespace = before_bar(&word);
+        match bytes[word.clone()] {
+            [] => {}
+            [b'\'', ..] => parts.head(TAG, bytes, word.start + 1..word.end)?,
+            _ if opens_namespace => parts.head(TAG, bytes, word.clone())?,
+            _ => {
+                let too_many = || Refusal::Other("more than three numbers stand before its first bar".into());
+                parts.head(numbers.next().ok_or_else(too_many)?, bytes, word.clone())?;
+            }
+        }
+        if opens_namespace || (libsvm && !word.is_empty()) {
+            break;
+        }
+    }
+    if libsvm {
+        open_namespace(namespace, bytes, 0..0)?;
+    } else if !opens_namespace {
+        return Err(Refusal::Other("it has no `|`".into()));
+    }
+
+    let mut anonymous = 0;
+    for word in words {
+        if std::mem::replace(&mut opens_namespace, before_bar(&word)) {
+            open_namespace(namespace, bytes, word)?;
+            anonymous = 0;
+        } else if !word.is_empty() {
+            match split_at_colon(bytes, word.clone()) {
+                _ if libsvm && bytes[word.start] == b'#' => break,
+                (name, Some(value)) if libsvm && bytes[name.clone()] == *b"qid" => {
+                    parts.head(TAG, bytes, value)?
+                }
+                (_, None) if libsvm => {
+                    return Err(Refusal::Other("a feature in it is not INDEX:VALUE".into()));
+                }
+                (name, Some(value)) if name.is_empty() => {
+                    let mut spelled = anonymous.to_string().into_bytes();
+                    let length = spelled.len();
+                    spelled.extend_from_slice(&bytes[value]);
+                    parts.feature(namespace, &spelled, 0..length, Some(length..spelled.len()))?;
+                    anonymous += 1;
+                }
+                (name, value) => parts.feature(namespace, bytes, name, value)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn open_namespace(namespace: &mut Namespace, bytes: &[u8], word: Range<usize>) -> Result<(), Refusal> {
+    let (name, scale) = split_at_colon(bytes, word);
+    namespace.prefix.set(&bytes[name]);
+    let scale = scale.map_or(Some(1.0), |scale| plain_number(bytes, scale, b'.'));
+    namespace.scale =
+        scale.ok_or_else(|| Refusal::Other("the scale of a namespace in it is not a number".into()))?;
+    Ok(())
+}
+
+struct Row<'a> {
+    sink: &'a mut Sink,
+    staged: &'a mut Staged,
+    block: &'a mut Block,
+    position: usize,
+}
+
+impl Parts for Row<'_> {
+    #[inline(always)]
+    fn head(&mut self, column: &'static str, source: &[u8], value: Range<usize>) -> Result<(), Refusal> {
+        let place = match column {
+            LABEL => Place::Number(self.sink.layout.target()),
+            WEIGHT if let Some(weight) = self.sink.layout.span(Kind::Weight).next() => Place::Number(weight),
+            _ if let Some(place) = self.sink.names.get(column.as_bytes()) => place,
+            _ if self.sink.purpose == crate::Purpose::Predict => return Ok(()),
+            _ => return Err(Refusal::NewColumn),
+        };
+        self.sink.put(place, source, value, self.staged, self.block)
+    }
+
+    #[inline(always)]
+    fn feature(
+        &mut self,
+        namespace: &Namespace,
+        source: &[u8],
+        name: Range<usize>,
+        value: Option<Range<usize>>,
+    ) -> Result<(), Refusal> {
+        let Self { sink, block, .. } = self;
+        self.position += 1;
+        match (sink.names.find(self.position, &namespace.prefix, source, name.clone()), value) {
+            (Some(Place::Number(column)), value) if column < sink.numeric_columns => {
+                let size = value.map_or(Ok(1.0), |value| sink.numeric(column, source, value, b'.'))?;
+                let total = sink.open_number(block, column);
+                *total += size * namespace.scale;
+                if total.abs() > MAX_MAGNITUDE {
+                    return Err(Refusal::Other(format!(
+                        "`{}` is not within ±1e100",
+                        sink.layout.numbers[column].name
+                    )));
+                }
+                Ok(())
+            }
+            (Some(place), value) => self.put_other(place, source, value),
+            (None, value) => {
+                let names = &mut block.sparse.names;
+                names.extend(&namespace.prefix.bytes, 0..namespace.prefix.length);
+                names.extend(source, name);
+                let size = match value {
+                    None => 1.0,
+                    Some(value) => match plain_number(source, value.clone(), b'.') {
+                        Some(size) if namespace.scale == 1.0 => size,
+                        _ => {
+                            return sink.close_sparse(
+                                &String::from_utf8_lossy(&source[value]),
+                                namespace.scale,
+                                block,
+                            );
+                        }
+                    },
+                };
+                names.close();
+                block.sparse.values.push(size * namespace.scale);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Row<'_> {
+    #[inline(never)]
+    fn put_other(&mut self, place: Place, source: &[u8], value: Option<Range<usize>>) -> Result<(), Refusal> {
+        let (source, value) = value.map_or((b"1".as_slice(), 0..1), |value| (source, value));
+        self.sink.put(place, source, value, self.staged, self.block)
+    }
+}
+
+/// Whether `line` reads as LIBSVM: a number, and then only `index:value` pairs.
+pub fn looks_like_libsvm(line: &str) -> bool {
+    let mut words = line.split_ascii_whitespace().take_while(|word| !word.starts_with('#')).peekable();
+    words.next().is_some_and(|label| label.parse::<f64>().is_ok())
+        && words.peek().is_some()
+        && words.all(|word| word.split_once(':').is_some_and(|(_, value)| value.parse::<f64>().is_ok()))
+}
+
+/// Whether `line` reads as VW text: at most numbers and a tag, a bar, and words parted by spaces.
+pub fn looks_like_vw(line: &str) -> bool {
+    let Some(bar) = memchr(b'|', line.as_bytes()) else { return false };
+    let head: Vec<_> = line[..bar].split(' ').collect();
+    let numbers = &head[..head.len() - 1];
+    let is_head = |word: &&str| word.is_empty() || word.starts_with('\'') || word.parse::<f64>().is_ok();
+    numbers.iter().all(is_head) && (bar == 0 || !numbers.is_empty()) && line[bar..].contains(' ')
+}

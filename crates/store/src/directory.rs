@@ -1,0 +1,118 @@
+//! A store's models, their names and their locks.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::{At, StoreError, files};
+
+/// Long enough for a killed process to be cleared away, and for a short command to finish.
+const LOCK_WAIT: Duration = Duration::from_secs(2);
+
+/// A directory with one subdirectory for each model. Nothing is created until a model is.
+#[derive(Debug, Clone)]
+pub struct Store {
+    root: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub struct ModelDir {
+    name: String,
+    path: PathBuf,
+}
+
+/// Held until it is dropped, or the process ends.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing alone would not do: a child forked meanwhile shares the lock until it execs.
+        let _ = self.0.unlock();
+    }
+}
+
+impl Lock {
+    pub(crate) fn take(path: &Path, wait: Duration) -> Result<Option<Self>, StoreError> {
+        let file = File::options().create(true).append(true).open(path).at(path)?;
+        let start = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Self(file))),
+                Err(TryLockError::Error(error)) => return Err(error).at(path),
+                Err(TryLockError::WouldBlock) if start.elapsed() >= wait => return Ok(None),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            }
+        }
+    }
+}
+
+impl Store {
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The place of a model, which need not exist. No name can lead outside the store.
+    pub fn model(&self, name: &str) -> Result<ModelDir, StoreError> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if name.len() > 64
+            || !name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            || !name.chars().all(allowed)
+        {
+            return Err(StoreError::BadName(name.into()));
+        }
+        Ok(ModelDir { name: name.into(), path: self.root.join(name) })
+    }
+
+    pub fn models(&self) -> Result<Vec<ModelDir>, StoreError> {
+        let paths = files::list(&self.root)?;
+        let named = paths.iter().filter_map(|path| self.model(path.file_name()?.to_str()?).ok());
+        Ok(named.filter(ModelDir::exists).collect())
+    }
+}
+
+impl ModelDir {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn exists(&self) -> bool {
+        self.journal().exists()
+    }
+
+    pub(crate) fn join(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    pub(crate) fn journal(&self) -> PathBuf {
+        self.join("journal")
+    }
+
+    /// The right to change the model. Reading needs no lock.
+    pub fn lock(&self) -> Result<Lock, StoreError> {
+        files::create_dir(&self.path).at(&self.path)?;
+        Lock::take(&self.join("lock"), LOCK_WAIT)?.ok_or_else(|| StoreError::Busy(self.name.clone()))
+    }
+
+    pub fn is_locked(&self) -> bool {
+        matches!(Lock::take(&self.join("lock"), Duration::ZERO), Ok(None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_leads_outside_the_store() {
+        let store = Store::new("store");
+        for name in ["", ".", "..", "../x", "a/b", "/a", "a\\b", "-a", "a\0", &"a".repeat(65)] {
+            assert!(matches!(store.model(name), Err(StoreError::BadName(_))), "{name:?}");
+        }
+        assert_eq!(store.model("prices_v1.2-b").unwrap().journal(), Path::new("store/prices_v1.2-b/journal"));
+    }
+}

@@ -1,0 +1,208 @@
+//! Appends frames. A thread syncs behind the writer, so that learning and the disk work at once.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use eddy_core::codec;
+
+use super::{HEADER_BYTES, Header, MAX_FRAME_BYTES, Mark, segment_path, segment_starts};
+use crate::{At, Lock, ModelDir, StoreError, files};
+
+/// A sync is started, and not waited for, after this many bytes.
+const SYNC_BEHIND_BYTES: u64 = 8 << 20;
+
+struct SyncJob {
+    segment: Arc<File>,
+    /// The segment's path, if its name is not yet durable.
+    new_name: Option<PathBuf>,
+    mark: Mark,
+    done: Option<mpsc::Sender<()>>,
+}
+
+pub struct Journal {
+    dir: ModelDir,
+    segment: Arc<File>,
+    segment_start: u64,
+    segment_is_new: bool,
+    /// What the mark will say once all that is written has been synced.
+    written: Mark,
+    durable: Option<Mark>,
+    requested: u64,
+    /// Both are gone after a failure, since nobody knows then what the file holds.
+    syncer: Option<(mpsc::SyncSender<SyncJob>, JoinHandle<io::Result<()>>)>,
+    _lock: Lock,
+}
+
+impl Journal {
+    /// Starts a journal with `first` as its first frame. It exists whole or not at all.
+    pub fn create(dir: &ModelDir, lock: Lock, first: &[u8]) -> Result<Self, StoreError> {
+        let draft = dir.join("journal.draft");
+        files::absent_is_fine(fs::remove_dir_all(&draft)).and_then(|()| fs::create_dir(&draft)).at(&draft)?;
+        let frame = [&Header::of(&[first]).to_bytes(0), first].concat();
+        files::replace(&segment_path(&draft, 0), &frame, files::Survives::PowerLoss)?;
+        fs::rename(&draft, dir.journal()).and_then(|()| files::sync_parent(&draft)).at(&draft)?;
+        Self::resume(dir, lock, Mark { synced: frame.len() as u64, checkpoint: 0 })
+    }
+
+    /// Goes on from `end.synced`, the end of the last good frame, and drops whatever follows it.
+    pub fn resume(dir: &ModelDir, lock: Lock, end: Mark) -> Result<Self, StoreError> {
+        let (journal, mut segment_start) = (dir.journal(), 0);
+        for start in segment_starts(dir)?.into_iter().rev() {
+            if start < end.synced {
+                segment_start = start;
+                break;
+            }
+            let path = segment_path(&journal, start);
+            fs::remove_file(&path).and_then(|()| files::sync_parent(&path)).at(&path)?;
+        }
+        let old_mark = Mark::read(dir)?;
+        // A killed writer may have left earlier segments that the next mark must not vouch for unsynced.
+        let mut starts = segment_starts(dir)?;
+        starts.drain(
+            ..starts.partition_point(|&start| start <= old_mark.map_or(0, |mark| mark.synced)).max(1) - 1,
+        );
+        for path in
+            starts.iter().filter(|&&start| start < segment_start).map(|&start| segment_path(&journal, start))
+        {
+            File::open(&path).and_then(|file| file.sync_data()).at(&path)?;
+        }
+        let path = segment_path(&journal, segment_start);
+        let segment = File::options().append(true).open(&path).at(&path)?;
+        if segment.metadata().at(&path)?.len() != end.synced - segment_start {
+            segment.set_len(end.synced - segment_start).at(&path)?;
+        }
+
+        let mark_path = Mark::path(dir);
+        let mark_file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(old_mark.is_none())
+            .open(&mark_path)
+            .at(&mark_path)?;
+        let (jobs, queue) = mpsc::sync_channel(64);
+        let mut journal = Self {
+            dir: dir.clone(),
+            segment: Arc::new(segment),
+            segment_start,
+            segment_is_new: old_mark != Some(end),
+            written: end,
+            durable: old_mark,
+            requested: end.synced,
+            syncer: Some((jobs, thread::spawn(move || sync_each(queue, mark_file)))),
+            _lock: lock,
+        };
+        journal.sync()?;
+        Ok(journal)
+    }
+
+    /// Where the next frame will start.
+    pub fn position(&self) -> u64 {
+        self.written.synced
+    }
+
+    fn path(&self) -> PathBuf {
+        segment_path(&self.dir.journal(), self.segment_start)
+    }
+
+    /// Adds one frame, made of `parts`. It survives a kill at once, and lost power after [`sync`](Self::sync).
+    pub fn append(&mut self, parts: &[&[u8]]) -> Result<(), StoreError> {
+        let length = parts.iter().map(|part| part.len()).sum();
+        if length > MAX_FRAME_BYTES {
+            return Err(StoreError::FrameTooLarge(length));
+        } else if self.syncer.is_none() {
+            return Err(self.failure());
+        }
+        let header = Header::of(parts).to_bytes(self.position());
+        let mut slices: Vec<_> =
+            [&header[..]].iter().chain(parts).map(|part| io::IoSlice::new(part)).collect();
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            match (&*self.segment).write_vectored(rest) {
+                Ok(count) => io::IoSlice::advance_slices(&mut rest, count),
+                Err(error) => {
+                    self.failure();
+                    return Err(error).at(&self.path());
+                }
+            }
+        }
+        self.written.synced += (HEADER_BYTES + length) as u64;
+        if self.position() - self.requested >= SYNC_BEHIND_BYTES { self.request_sync(None) } else { Ok(()) }
+    }
+
+    /// Adds a frame from which the journal's owner can resume.
+    pub fn append_checkpoint(&mut self, frame: &[u8]) -> Result<(), StoreError> {
+        let position = self.position();
+        self.append(&[frame])?;
+        self.written.checkpoint = position;
+        Ok(())
+    }
+
+    /// Returns once every frame so far is on disk.
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if self.durable != Some(self.written) {
+            let (done, wait) = mpsc::channel();
+            self.request_sync(Some(done))?;
+            wait.recv().map_err(|_| self.failure())?;
+            self.durable = Some(self.written);
+        }
+        Ok(())
+    }
+
+    fn request_sync(&mut self, done: Option<mpsc::Sender<()>>) -> Result<(), StoreError> {
+        let new_name = std::mem::take(&mut self.segment_is_new).then(|| self.path());
+        let job = SyncJob { segment: self.segment.clone(), new_name, mark: self.written, done };
+        self.requested = self.position();
+        let sent = self.syncer.as_ref().and_then(|(jobs, _)| jobs.send(job).ok());
+        sent.ok_or_else(|| self.failure())
+    }
+
+    /// Stops all writing, and gives the reason.
+    fn failure(&mut self) -> StoreError {
+        let cause = self.syncer.take().and_then(|(jobs, thread)| {
+            drop(jobs);
+            thread.join().ok()?.err()
+        });
+        StoreError::Io {
+            path: self.path(),
+            cause: cause.unwrap_or_else(|| io::Error::other("an earlier write failed")),
+        }
+    }
+
+    /// Starts a new segment.
+    pub fn roll(&mut self) -> Result<(), StoreError> {
+        self.request_sync(None)?;
+        let path = segment_path(&self.dir.journal(), self.position());
+        self.segment = Arc::new(File::options().append(true).create_new(true).open(&path).at(&path)?);
+        (self.segment_start, self.segment_is_new) = (self.position(), true);
+        Ok(())
+    }
+
+    /// Deletes the segments that start before `position`, which must start one.
+    pub fn trim(&mut self, position: u64) -> Result<(), StoreError> {
+        let old = segment_starts(&self.dir)?.into_iter().filter(|&start| start < position);
+        old.map(|start| segment_path(&self.dir.journal(), start))
+            .try_for_each(|path| fs::remove_file(&path).at(&path))
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        // The thread must not write a mark after the lock is given up.
+        self.failure();
+    }
+}
+
+fn sync_each(queue: mpsc::Receiver<SyncJob>, mut mark_file: File) -> io::Result<()> {
+    for job in queue {
+        job.segment.sync_data()?;
+        job.new_name.as_deref().map_or(Ok(()), files::sync_parent)?;
+        // The mark itself is not synced. If it is lost, an older one is still true.
+        mark_file.rewind()?;
+        mark_file.write_all(&codec::seal(&job.mark))?;
+        job.done.map(|done| done.send(()));
+    }
+    Ok(())
+}

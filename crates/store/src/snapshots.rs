@@ -1,0 +1,132 @@
+//! Models by fingerprint, on sled and in files.
+//!
+//! A model's fingerprint is the hash of its bytes, so whatever is loaded is checked, and a
+//! snapshot can be missing but never wrong. Only kept files cannot be rebuilt from the journal.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use eddy_core::Fingerprint;
+
+use crate::chunked::{Chunked, Failure};
+use crate::files::{self, Survives};
+use crate::{At, Lock, ModelDir, StoreError};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shelf {
+    /// The newest version, in a file, so that reading a model never has to open sled.
+    Latest,
+    /// The base and pinned versions, in synced files.
+    Kept,
+    /// The versions that make going back quick.
+    Sled,
+}
+
+pub struct Snapshots {
+    dir: ModelDir,
+    writable: bool,
+    /// Opened when it is first needed.
+    sled: Option<(Chunked, Lock)>,
+}
+
+impl Snapshots {
+    /// Only the holder of the model's lock may open them as `writable`. Otherwise saving does nothing.
+    pub fn new(dir: &ModelDir, writable: bool) -> Self {
+        Self { dir: dir.clone(), writable, sled: None }
+    }
+
+    pub fn kept_path(&self, fingerprint: Fingerprint) -> PathBuf {
+        self.dir.join("kept").join(format!("{fingerprint}.model"))
+    }
+
+    fn latest_path(&self, fingerprint: Fingerprint) -> PathBuf {
+        self.dir.join("latest").join(format!("{fingerprint}.model"))
+    }
+
+    pub fn save(&mut self, shelf: Shelf, fingerprint: Fingerprint, bytes: &[u8]) -> Result<(), StoreError> {
+        let (path, survives) = match shelf {
+            _ if !self.writable => return Ok(()),
+            Shelf::Sled => return self.on_sled(|sled| sled.put(fingerprint, bytes)),
+            Shelf::Latest => (self.latest_path(fingerprint), Survives::Kill),
+            Shelf::Kept => (self.kept_path(fingerprint), Survives::PowerLoss),
+        };
+        let folder = path.parent().expect("it was joined to one");
+        files::create_dir(folder).at(folder)?;
+        files::replace(&path, bytes, survives)
+    }
+
+    pub fn load(&mut self, shelf: Shelf, fingerprint: Fingerprint) -> Result<Option<Vec<u8>>, StoreError> {
+        let read = |path: PathBuf| files::absent_is_fine(fs::read(&path)).at(&path);
+        let bytes = match shelf {
+            Shelf::Latest => read(self.latest_path(fingerprint))?,
+            Shelf::Kept => read(self.kept_path(fingerprint))?,
+            Shelf::Sled => self.on_sled(|sled| sled.get(fingerprint))?,
+        };
+        Ok(Some(bytes).filter(|bytes| Fingerprint::of(bytes) == fingerprint))
+    }
+
+    /// Deletes all others from a shelf. sled is tidied only if it is open anyway.
+    pub fn retain(&mut self, shelf: Shelf, wanted: &BTreeSet<Fingerprint>) -> Result<(), StoreError> {
+        let folder = match shelf {
+            Shelf::Sled if self.writable && self.sled.is_some() => {
+                return self.on_sled(|sled| sled.retain(wanted));
+            }
+            Shelf::Latest if self.writable => "latest",
+            Shelf::Kept if self.writable => "kept",
+            _ => return Ok(()),
+        };
+        let names: BTreeSet<_> = wanted.iter().map(|fingerprint| format!("{fingerprint}.model")).collect();
+        let is_wanted =
+            |path: &PathBuf| path.file_name().is_some_and(|name| names.contains(&*name.to_string_lossy()));
+        let paths = files::list(&self.dir.join(folder))?;
+        paths.iter().filter(|path| !is_wanted(path)).try_for_each(|path| fs::remove_file(path).at(path))
+    }
+
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if self.sled.is_some() { self.on_sled(Chunked::sync) } else { Ok(()) }
+    }
+
+    /// A writer replaces a damaged sled with an empty one. A reader goes without it, as it does
+    /// when a writer has it open.
+    fn on_sled<T: Default>(
+        &mut self,
+        work: impl Fn(&mut Chunked) -> Result<T, Failure>,
+    ) -> Result<T, StoreError> {
+        let path = self.dir.join("sled");
+        let mut outcome = self.try_on_sled(&work);
+        if let (true, Err(Failure::Damage(cause))) = (self.writable, &outcome) {
+            tracing::warn!(
+                "{} is damaged ({cause}); its snapshots are rebuilt from the journal",
+                path.display()
+            );
+            self.sled = None;
+            files::absent_is_fine(fs::remove_dir_all(&path)).at(&path)?;
+            outcome = self.try_on_sled(&work);
+        }
+        outcome.or_else(|failure| {
+            // Closing flushes, and after a full disk that never returns.
+            std::mem::forget(self.sled.take());
+            match failure {
+                _ if !self.writable => Ok(T::default()),
+                Failure::Damage(cause) => Err(std::io::Error::other(cause)).at(&path),
+                Failure::Store(error) => Err(error),
+            }
+        })
+    }
+
+    fn try_on_sled<T: Default>(
+        &mut self,
+        work: impl Fn(&mut Chunked) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        if self.sled.is_none() {
+            let wait = if self.writable { Duration::MAX } else { Duration::ZERO };
+            let Some(lock) = Lock::take(&self.dir.join("sled.lock"), wait).map_err(Failure::Store)? else {
+                return Ok(T::default());
+            };
+            self.sled = Some((Chunked::open(&self.dir.join("sled"))?, lock));
+        }
+        self.sled.as_mut().map_or(Ok(T::default()), |(sled, _)| work(sled))
+    }
+}

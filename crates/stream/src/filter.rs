@@ -1,0 +1,209 @@
+//! Picks journalled events by number, by value and by time.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::str::FromStr;
+
+use eddy_core::block::Place;
+use eddy_core::{Block, Kind, Spec, Task};
+use eddy_formats::value::{Notation, is_missing};
+use eddy_formats::{resolve_column, time, write};
+use jiff::Timestamp;
+
+use crate::fold::{self, Visit};
+use crate::{Error, EventSet, StoredModel};
+
+/// `COLUMN=VALUE`. An empty value matches a missing one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Condition {
+    pub column: String,
+    pub value: String,
+}
+
+impl FromStr for Condition {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (column, value) = text.split_once('=').ok_or("expected COLUMN=VALUE")?;
+        Ok(Self { column: column.trim().into(), value: value.trim().into() })
+    }
+}
+
+/// Its parts combine with AND, and its ranges include both ends.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Filter {
+    pub events: Option<EventSet>,
+    pub conditions: Vec<Condition>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Times are those in the model's time column, and not those of arrival.
+    pub event_time: bool,
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = if self.event_time { "happened" } else { "arrived" };
+        let mut parts: Vec<_> = self.events.iter().map(|events| format!("events {events}")).collect();
+        parts.extend(self.conditions.iter().map(|Condition { column, value }| format!("{column}={value}")));
+        parts.extend(self.since.map(|time| format!("{verb} since {time}")));
+        parts.extend(self.until.map(|time| format!("{verb} until {time}")));
+        f.write_str(&parts.join(", "))
+    }
+}
+
+/// A test of one column, in the form that blocks hold its values.
+enum Test {
+    Missing,
+    Between(f64, f64),
+    Word(String),
+    Sparse(Option<f64>, String),
+}
+
+impl Condition {
+    fn test(&self, spec: &Spec) -> Result<(String, Test), Error> {
+        let (notation, value) =
+            (Notation { decimal: None, date_order: spec.date_order }, self.value.as_str());
+        let column = match resolve_column(&self.column, spec.columns.keys()) {
+            Err(_) if spec.sparse => {
+                let category = format!("{}={}", self.column, notation.word(value));
+                return Ok((self.column.clone(), Test::Sparse(notation.number(value), category)));
+            }
+            column => column?,
+        };
+        let exactly = |number: Option<f64>, wanted| {
+            let refusal = || Error::BadCondition { column: column.clone(), value: value.into(), wanted };
+            number.map(|number| Test::Between(number, number)).ok_or_else(refusal)
+        };
+        let test = match spec.columns[column] {
+            _ if is_missing(value) => Test::Missing,
+            Kind::Target if spec.task == Task::Classify => {
+                Test::Word(write::label(value, spec.numeric_target))
+            }
+            Kind::Time => exactly(
+                time::date(value, spec.date_order).or_else(|| time::since_epoch(notation.number(value)?)),
+                "times",
+            )?,
+            kind if kind.is_number() => exactly(notation.number(value), "numbers")?,
+            _ => Test::Word(notation.word(value).into()),
+        };
+        Ok((column.clone(), test))
+    }
+}
+
+impl Test {
+    /// `place` is `None` if the block is older than the column.
+    fn passes(&self, block: &Block, row: usize, name: &str, place: Option<Place>) -> bool {
+        match (self, place) {
+            (Test::Sparse(number, category), _) => block.sparse.row(row).any(|at| {
+                let found = block.sparse.names.get(at);
+                found == category.as_bytes()
+                    || (found == name.as_bytes() && Some(block.sparse.values[at]) == *number)
+            }),
+            (Test::Missing, place) => {
+                block.rejection(row).is_none()
+                    && place.is_none_or(|place| write::value(block, row, place).is_none())
+            }
+            (&Test::Between(low, high), Some(Place::Number(column))) => {
+                (low..=high).contains(&block.numbers_of(row)[column])
+            }
+            (Test::Word(word), Some(Place::Word(column))) => block.word(row, column) == word.as_bytes(),
+            (Test::Word(label), Some(Place::Number(_))) => {
+                block.target(row).is_some_and(|class| block.classes[class as usize] == *label)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl StoredModel {
+    fn time_column(&self) -> Result<String, Error> {
+        let spec = &self.ledger.spec;
+        let mut times = spec.columns_of(Kind::Time);
+        let only = times.next().filter(|_| times.next().is_none());
+        spec.time.as_deref().or(only).map(String::from).ok_or_else(|| Error::NoEventTime(self.name().into()))
+    }
+
+    /// The first and last events that `filter` could match. It is refused if it asks for trimmed ones.
+    fn reach(&self, filter: &Filter) -> Result<(u64, u64), Error> {
+        let (base, events) = (self.ledger.base.place, self.ledger.tally.events);
+        let first = filter.events.as_ref().and_then(EventSet::first);
+        let last = filter.events.as_ref().and_then(EventSet::last).filter(|&last| last != u64::MAX);
+        if let Some(wanted) = first.max(last).filter(|&wanted| wanted > events) {
+            return Err(Error::NoSuchEvent { model: self.name().into(), wanted, events });
+        }
+        let too_early = |time: Option<Timestamp>| {
+            !filter.event_time && base.events > 0 && time.is_some_and(|time| time < base.time)
+        };
+        if first.map_or(too_early(filter.since) || too_early(filter.until), |first| first <= base.events) {
+            return Err(fold::beyond_horizon(&self.dir, &self.ledger));
+        }
+        Ok((first.unwrap_or(base.events + 1), last.unwrap_or(events)))
+    }
+
+    /// Visits each journalled event that `filter` matches, with its row.
+    pub fn each_event<E>(
+        &self,
+        filter: &Filter,
+        mut visit: impl FnMut(&Visit, usize) -> Result<(), E>,
+    ) -> Result<(), E>
+    where
+        E: From<Error> + From<eddy_store::StoreError>,
+    {
+        let (first, last) = self.reach(filter)?;
+        let mut tests = filter
+            .conditions
+            .iter()
+            .map(|condition| condition.test(&self.ledger.spec))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (mut since, mut until) =
+            (filter.since.unwrap_or(Timestamp::MIN), filter.until.unwrap_or(Timestamp::MAX));
+        if filter.event_time {
+            tests.push((
+                self.time_column()?,
+                Test::Between(since.as_microsecond() as f64, until.as_microsecond() as f64),
+            ));
+            (since, until) = (Timestamp::MIN, Timestamp::MAX);
+        }
+        let before = self.ledger.places().filter(|place| place.events < first || place.time < since);
+        let start = before.max_by_key(|place| place.position).unwrap_or(self.ledger.base.place);
+
+        fold::scan(&self.dir, start, last, |found| {
+            if found.arrived > until {
+                return Ok(ControlFlow::Break(()));
+            }
+            let places: Vec<_> =
+                tests.iter().map(|(name, _)| found.block.layout.find(name).map(|(_, place)| place)).collect();
+            for row in (0..found.block.rows()).filter(|_| found.arrived >= since) {
+                let numbered = filter
+                    .events
+                    .as_ref()
+                    .is_none_or(|events| events.contains(found.first_event + row as u64));
+                if numbered
+                    && tests
+                        .iter()
+                        .zip(&places)
+                        .all(|((name, test), &place)| test.passes(found.block, row, name, place))
+                {
+                    visit(&found, row)?;
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    /// The events that `filter` matches now.
+    pub fn resolve(&self, filter: &Filter) -> Result<EventSet, Error> {
+        let (_, last) = self.reach(filter)?;
+        if let Filter { events: Some(events), since: None, until: None, conditions, .. } = filter
+            && conditions.is_empty()
+        {
+            return Ok(events.ranges().iter().map(|&(first, end)| (first, end.min(last))).collect());
+        }
+        let mut set = EventSet::default();
+        self.each_event::<Error>(filter, |found, row| {
+            set.push(found.first_event + row as u64, found.first_event + row as u64);
+            Ok(())
+        })?;
+        Ok(set)
+    }
+}

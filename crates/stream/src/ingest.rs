@@ -1,0 +1,187 @@
+//! Journals and learns an input, resuming a file where it left off.
+//!
+//! Each frame of events carries a bookmark into its file, so the two can never disagree, and
+//! running the same command again after a crash learns each row once.
+
+use std::collections::BTreeMap;
+
+use eddy_core::{Kind, Spec, codec};
+use eddy_formats::{Chunk, Chunks, Input, InputError, OpenRow, Origin, Prefix, Purpose, ReadOptions};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::{Cause, Deed};
+use crate::pipeline::{Piece, Pipeline};
+use crate::record::Record;
+use crate::{Error, EventSet, Observer, Request, Retention, StoredModel};
+
+const PUBLISH_EVERY: SignedDuration = SignedDuration::from_secs(5);
+
+/// How far a file has been learned.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub path: String,
+    pub prefix: Prefix,
+    pub rows: u64,
+    pub last_event: u64,
+    /// A last row that came after `prefix` with no line end, and so may have been unfinished.
+    #[serde(with = "serde_bytes")]
+    pub open_row: Vec<u8>,
+    /// The file is being relearned, and that has not finished.
+    pub relearning: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct LearnOptions {
+    pub threads: usize,
+    /// Learn a file even if it has been learned before.
+    pub again: bool,
+    /// Replaces the model's retention from now on.
+    pub retention: Option<Retention>,
+    /// The types of columns that the model has not met yet.
+    pub new_columns: BTreeMap<String, Kind>,
+}
+
+/// What one run did.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Ingested {
+    pub events: u64,
+    pub rejected: u64,
+    /// Rows passed over because they had been learned before.
+    pub skipped: u64,
+    /// The file had been learned before, but no longer starts as it did.
+    pub changed: bool,
+}
+
+impl StoredModel {
+    /// Learns `input`, which was opened from `origin`. On any error, what was learned so far is kept.
+    pub fn learn(
+        &mut self,
+        (origin, read_options): (&Origin, &ReadOptions),
+        input: Input,
+        options: &LearnOptions,
+        observer: &mut dyn Observer,
+    ) -> Result<Ingested, Error> {
+        let mut spec = Spec { columns: options.new_columns.clone(), ..self.ledger.spec.clone() };
+        spec.columns.extend(self.ledger.spec.columns.clone());
+        let (live, mut parser) = (input.is_live(), input.parser(&spec, Purpose::Learn)?);
+        let mut chunks = input.into_chunks(&parser);
+        let mut run = Ingested::default();
+        let mut bookmark = origin.file().map(|path| Bookmark {
+            path: path.to_string_lossy().into(),
+            relearning: options.again,
+            ..Bookmark::default()
+        });
+        let earlier = bookmark.as_ref().and_then(|new| self.ledger.bookmarks.get(&new.path));
+        if let (Some(earlier), Some(new)) =
+            (earlier.filter(|earlier| earlier.relearning || !options.again).cloned(), &mut bookmark)
+        {
+            if let Some(rows) = self.resume(&mut chunks, &earlier)? {
+                (run.skipped, new.rows) = (rows, rows);
+            } else {
+                run.changed = true;
+                let input = Input::open(origin, read_options, &spec.column_names())?;
+                parser = input.parser(&spec, Purpose::Learn)?;
+                chunks = input.into_chunks(&parser);
+            }
+        }
+        if bookmark.is_none() {
+            chunks = chunks.without_hash();
+        }
+
+        let mut unsaved = options.retention.is_some_and(|retention| retention != self.ledger.retention);
+        self.ledger.retention = options.retention.unwrap_or(self.ledger.retention);
+        let (events_before, rejected_before) = (self.ledger.tally.events, self.ledger.tally.rejected);
+        let mut published = live.then(|| self.now());
+        let pipeline = Pipeline { chunks, parser, threads: options.threads, events_before, encode: true };
+        let outcome = pipeline.run(|piece| self.take(piece, &mut bookmark, &mut published, observer));
+        if let Err(error @ Error::Store(_)) = outcome {
+            return Err(error);
+        }
+        if let (Ok(_), Some(bookmark)) =
+            (&outcome, bookmark.and_then(|done| self.ledger.bookmarks.get_mut(&done.path)))
+        {
+            unsaved |= std::mem::take(&mut bookmark.relearning);
+        }
+        if unsaved {
+            self.take_version(Cause::Learning, false)?;
+        }
+        self.commit()?;
+        (run.events, run.rejected) =
+            (self.ledger.tally.events - events_before, self.ledger.tally.rejected - rejected_before);
+        outcome.map(|_| run)
+    }
+
+    /// Skips what was learned before and says how many rows that was, unless the file has changed.
+    fn resume(&mut self, chunks: &mut Chunks, earlier: &Bookmark) -> Result<Option<u64>, Error> {
+        if !chunks.skip(&earlier.prefix).map_err(InputError::from)? {
+            return Ok(None);
+        } else if earlier.open_row.is_empty() {
+            return Ok(Some(earlier.rows));
+        }
+        match chunks.skip_open_row(&earlier.open_row).map_err(InputError::from)? {
+            OpenRow::Different => Ok(None),
+            OpenRow::Same => Ok(Some(earlier.rows)),
+            OpenRow::Longer => {
+                let reason =
+                    format!("the last row of {} was read before it had been written in full", earlier.path);
+                let half_row = EventSet::range(earlier.last_event, earlier.last_event);
+                if earlier.last_event > self.ledger.base.place.events {
+                    tracing::warn!(
+                        "{reason}, so event {} is quarantined and the whole row is learned",
+                        earlier.last_event
+                    );
+                    self.leave_out(
+                        Deed::Quarantine,
+                        half_row,
+                        &Request { by: "eddy".into(), reason: None },
+                        reason,
+                    )?;
+                }
+                Ok(Some(earlier.rows - 1))
+            }
+        }
+    }
+
+    fn take(
+        &mut self,
+        piece: &Piece,
+        bookmark: &mut Option<Bookmark>,
+        published: &mut Option<Timestamp>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        let Piece { chunk, batch, encoded } = piece;
+        let (rows, arrived) = (batch.block.rows() as u64, self.now());
+        if rows > 0 {
+            bookmark
+                .iter_mut()
+                .for_each(|bookmark| bookmark.advance(chunk, rows, self.ledger.tally.events + rows));
+            let record = Record::Events { arrived, bookmark: bookmark.clone() };
+            self.append(&[&codec::to_vec(&record), encoded])?;
+            self.apply_events(batch, arrived, bookmark.clone(), observer)?;
+        }
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        let is_due = self.ledger.version_is_due(journal.position(), arrived);
+        if chunk.caught_up {
+            journal.sync()?;
+        }
+        if is_due {
+            self.take_version(Cause::Learning, false)?;
+            // Other processes read a live model while it runs, so they get a recent version to start from.
+            if published.is_some_and(|last| arrived.duration_since(last) >= PUBLISH_EVERY) {
+                self.commit()?;
+                *published = Some(arrived);
+            }
+        }
+        observer
+            .progress(self.ledger.tally.events, Some(&self.ledger.tally.scorer), chunk.caught_up)
+            .map_err(Error::Output)
+    }
+}
+
+impl Bookmark {
+    fn advance(&mut self, chunk: &Chunk, rows: u64, last_event: u64) {
+        (self.prefix, self.rows, self.last_event) = (chunk.through, self.rows + rows, last_event);
+        self.open_row = if chunk.unterminated { chunk.bytes().to_vec() } else { Vec::new() };
+    }
+}

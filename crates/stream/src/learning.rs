@@ -1,0 +1,148 @@
+//! Test-then-train over a block, and the two runs that store nothing.
+
+use std::io;
+
+use eddy_core::learner::Prediction;
+use eddy_core::metrics::{Scorer, Scoring};
+use eddy_core::model::Outcome;
+use eddy_core::spec::MAX_CLASSES;
+use eddy_core::{Batch, Block, Model, Spec};
+use eddy_formats::{Input, Parser};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::pipeline::Pipeline;
+use crate::report::Report;
+
+/// What has become of the events so far. No repair rewrites it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Tally {
+    pub events: u64,
+    pub rejected: u64,
+    /// Empty cells in the feature columns of rows that were not rejected.
+    pub missing_cells: u64,
+    pub scorer: Scorer,
+}
+
+/// One event, with the answer that it was given.
+pub struct Served<'a> {
+    pub event: u64,
+    pub block: &'a Block,
+    pub row: usize,
+    /// `None` for a rejected row.
+    pub prediction: Option<&'a Prediction>,
+    pub classes: &'a [String],
+}
+
+/// Watches a run. Every method is called in the order of the events.
+pub trait Observer: Send {
+    /// Whether [`served`](Self::served) should be called.
+    fn wants_predictions(&self) -> bool {
+        false
+    }
+
+    fn served(&mut self, _served: Served) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// `line` is missing when the row was read, and then the model could not take it.
+    fn rejected(&mut self, _event: u64, _line: Option<u64>, _reason: &str) {}
+
+    /// Called after each block. `caught_up` says that a live input has no more for now.
+    fn progress(&mut self, _events: u64, _scorer: Option<&Scorer>, _caught_up: bool) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Observer for () {}
+
+impl Tally {
+    pub fn new(spec: &Spec) -> Self {
+        Self { events: 0, rejected: 0, missing_cells: 0, scorer: Scorer::new(spec) }
+    }
+
+    /// Predicts, scores and learns each row in turn. If the observer fails, the block is still
+    /// finished, so the model never stands between two of the journal's frames.
+    pub(crate) fn learn(
+        &mut self,
+        model: &mut Model,
+        batch: &Batch,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        let (block, mut watching) = (&batch.block, Ok(observer.wants_predictions()));
+        let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
+        self.missing_cells += batch.missing_cells();
+        for row in 0..block.rows() {
+            self.events += 1;
+            let event = self.events;
+            if let Some(rejection) = block.rejection(row) {
+                self.rejected += 1;
+                observer.rejected(event, Some(rejection.line), &rejection.reason);
+            } else if model.learn(&mut cursor, row) == Outcome::TooManyClasses {
+                self.rejected += 1;
+                observer.rejected(
+                    event,
+                    None,
+                    &format!("its label is one more than the limit of {MAX_CLASSES} classes"),
+                );
+            } else {
+                self.scorer.score(&mut scoring, row, model, &cursor);
+            }
+            if let Ok(true) = watching {
+                let prediction = Some(&cursor.prediction).filter(|_| block.rejection(row).is_none());
+                watching = observer
+                    .served(Served { event, block, row, prediction, classes: model.classes() })
+                    .map(|()| true);
+            }
+        }
+        watching.map(drop)
+    }
+}
+
+fn pipeline(input: Input, parser: Parser, threads: usize) -> Pipeline {
+    let chunks = input.into_chunks(&parser).without_hash();
+    Pipeline { chunks, parser, threads, events_before: 0, encode: false }
+}
+
+/// Test-then-train in memory.
+pub fn evaluate(
+    input: Input,
+    parser: Parser,
+    threads: usize,
+    observer: &mut dyn Observer,
+) -> Result<Report, Error> {
+    let (mut model, mut tally) = (Model::new(parser.spec())?, Tally::new(parser.spec()));
+    let spec = pipeline(input, parser, threads).run(|piece| {
+        tally.learn(&mut model, &piece.batch, observer).map_err(Error::Output)?;
+        observer.progress(tally.events, Some(&tally.scorer), piece.chunk.caught_up).map_err(Error::Output)
+    })?;
+    Ok(Report::of(&spec, &tally, model.learned(), model.fingerprint()))
+}
+
+/// Predicts every row and learns nothing. Returns how many rows there were.
+pub fn predict(
+    model: &Model,
+    input: Input,
+    parser: Parser,
+    threads: usize,
+    observer: &mut dyn Observer,
+) -> Result<u64, Error> {
+    let mut event = 0;
+    pipeline(input, parser, threads).run(|piece| {
+        let (block, mut cursor) = (&piece.batch.block, model.cursor(&piece.batch));
+        for row in 0..block.rows() {
+            event += 1;
+            let rejection = block.rejection(row);
+            match rejection {
+                Some(rejection) => observer.rejected(event, Some(rejection.line), &rejection.reason),
+                None => model.predict(&mut cursor, row),
+            }
+            let prediction = rejection.is_none().then_some(&cursor.prediction);
+            observer
+                .served(Served { event, block, row, prediction, classes: model.classes() })
+                .map_err(Error::Output)?;
+        }
+        observer.progress(event, None, piece.chunk.caught_up).map_err(Error::Output)
+    })?;
+    Ok(event)
+}

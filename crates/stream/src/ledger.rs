@@ -1,0 +1,217 @@
+//! All that is known about a stored model but its weights.
+//!
+//! The ledger is itself a fold of the journal, and each checkpoint holds a copy of it.
+
+use std::collections::BTreeMap;
+
+use eddy_core::{Fingerprint, Spec};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::event_set::EventSet;
+use crate::ingest::Bookmark;
+use crate::learning::Tally;
+use crate::retention::Retention;
+
+/// A checkpoint's place in the journal, from which replay can start.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub position: u64,
+    /// How many events came before it.
+    pub events: u64,
+    pub time: Timestamp,
+}
+
+/// The fold at one place, under the quarantines in force after `actions` actions.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub place: Place,
+    pub actions: u64,
+    pub fingerprint: Fingerprint,
+}
+
+eddy_core::named_enum! {
+    /// Why a version was taken.
+    pub enum Cause {
+        Created = "created",
+        Imported = "imported",
+        Learning = "learning",
+        Snapshot = "snapshot",
+        Quarantine = "quarantine",
+        Rollback = "rollback",
+        Release = "release",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u64,
+    pub point: Point,
+    pub learned: u64,
+    pub cause: Cause,
+    pub pinned: bool,
+    /// Whether its bytes are on sled. Otherwise they are replayed from an earlier version's.
+    pub on_sled: bool,
+    /// The fold at the same place after the latest repair that reached behind it, also on sled.
+    pub repaired: Option<Point>,
+    /// The revision of the learner that wrote it.
+    pub revision: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Quarantine {
+    pub id: u64,
+    pub events: EventSet,
+    /// The numbers of the actions that made it and lifted it.
+    pub made: u64,
+    pub released: Option<u64>,
+    pub by: String,
+    pub reason: String,
+}
+
+impl Quarantine {
+    pub fn in_force_after(&self, actions: u64) -> bool {
+        self.made <= actions && self.released.is_none_or(|released| released > actions)
+    }
+}
+
+/// Something that an operator did, with who, when and why.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub time: Timestamp,
+    pub by: String,
+    pub reason: String,
+    pub deed: Deed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Deed {
+    Quarantine(EventSet),
+    /// A quarantine of everything since some moment.
+    Rollback(EventSet),
+    Release(u64),
+    Snapshot {
+        pin: bool,
+    },
+    Unpin(u64),
+}
+
+/// An action as history shows it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub action: String,
+    pub time: Timestamp,
+    pub by: String,
+    pub reason: String,
+    /// How many events had arrived.
+    pub after_event: u64,
+    pub quarantine: Option<u64>,
+    pub version: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ledger {
+    pub spec: Spec,
+    pub tally: Tally,
+    pub retention: Retention,
+    /// The oldest point that can be replayed from.
+    pub base: Point,
+    /// Where each of the journal's segments starts, from the base on.
+    pub segments: Vec<Place>,
+    /// In order, and never empty.
+    pub versions: Vec<Version>,
+    /// Those in force, and the lifted ones that some version still depends on.
+    pub quarantines: Vec<Quarantine>,
+    pub quarantines_made: u64,
+    pub actions: u64,
+    pub history: Vec<Entry>,
+    /// How far each file has been learned, by its full path.
+    pub bookmarks: BTreeMap<String, Bookmark>,
+}
+
+impl Ledger {
+    pub fn newest(&self) -> &Version {
+        self.versions.last().expect("a ledger starts with a version, and its newest is never dropped")
+    }
+
+    pub fn in_force(&self) -> impl Iterator<Item = &Quarantine> {
+        self.quarantines.iter().filter(|quarantine| quarantine.released.is_none())
+    }
+
+    /// The events that the fold leaves out after so many actions.
+    pub fn left_out(&self, actions: u64) -> EventSet {
+        let in_force = self.quarantines.iter().filter(|quarantine| quarantine.in_force_after(actions));
+        in_force.flat_map(|quarantine| quarantine.events.ranges()).copied().collect()
+    }
+
+    /// Whether `point` lies on the fold as it is after `actions` actions.
+    pub fn is_on_fold(&self, point: &Point, actions: u64) -> bool {
+        self.changed_since(point, actions).next().is_none()
+    }
+
+    /// The quarantines that reach behind `point`, and were made or lifted between it and `actions`.
+    pub fn changed_since(&self, point: &Point, actions: u64) -> impl Iterator<Item = &Quarantine> {
+        self.quarantines.iter().filter(move |quarantine| {
+            quarantine.in_force_after(point.actions) != quarantine.in_force_after(actions)
+                && quarantine.events.first().is_some_and(|first| first <= point.place.events)
+        })
+    }
+
+    /// Every place from which the journal can still be read, in no order.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        let versions = self.versions.iter().map(|version| version.point.place);
+        versions
+            .filter(|place| place.position >= self.base.place.position)
+            .chain(self.segments.iter().copied())
+    }
+
+    /// Enters an action, and says what kind of version should follow it.
+    pub(crate) fn enter(&mut self, action: Action) -> Cause {
+        let Action { time, by, reason, deed } = action;
+        self.actions += 1;
+        let mut entry = Entry {
+            action: String::new(),
+            time,
+            by: by.clone(),
+            reason: reason.clone(),
+            after_event: self.tally.events,
+            quarantine: None,
+            version: self.newest().number + 1,
+        };
+        let cause = match deed {
+            Deed::Quarantine(_) => Cause::Quarantine,
+            Deed::Rollback(_) => Cause::Rollback,
+            Deed::Release(_) => Cause::Release,
+            Deed::Snapshot { .. } | Deed::Unpin(_) => Cause::Snapshot,
+        };
+        entry.action = cause.to_string();
+        match deed {
+            Deed::Quarantine(events) | Deed::Rollback(events) => {
+                self.quarantines_made += 1;
+                let id = self.quarantines_made;
+                self.quarantines.push(Quarantine {
+                    id,
+                    events,
+                    made: self.actions,
+                    released: None,
+                    by,
+                    reason,
+                });
+                entry.quarantine = Some(id);
+            }
+            Deed::Release(id) => {
+                let lifted = self.quarantines.iter_mut().filter(|quarantine| quarantine.id == id);
+                lifted.for_each(|quarantine| quarantine.released = Some(self.actions));
+                entry.quarantine = Some(id);
+            }
+            Deed::Snapshot { pin: true } => entry.action = "pin".into(),
+            Deed::Snapshot { pin: false } => {}
+            Deed::Unpin(number) => {
+                self.versions.iter_mut().for_each(|version| version.pinned &= version.number != number);
+                (entry.action, entry.version) = ("unpin".into(), number);
+            }
+        }
+        self.history.push(entry);
+        cause
+    }
+}

@@ -1,0 +1,126 @@
+//! What an operator can do to a model. Each is journalled with who, when and why.
+//!
+//! A repair is worked out first and journalled after, so one that fails or is killed has not
+//! happened. Asking again for what is already so changes nothing.
+
+use eddy_core::codec;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::ledger::{Action, Deed};
+use crate::record::Record;
+use crate::{Error, EventSet, Filter, StoredModel, fold};
+
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub by: String,
+    /// Without one, the reason says what was asked for.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RollbackTo {
+    Version(u64),
+    Arrival(Timestamp),
+    EventTime(Timestamp),
+}
+
+/// What an operation came to.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Change {
+    pub quarantine: Option<u64>,
+    pub events: EventSet,
+    /// It was already so.
+    pub redundant: bool,
+}
+
+impl StoredModel {
+    /// Takes past events out, and keeps all that was learned from the others.
+    pub fn quarantine(&mut self, filter: &Filter, request: &Request) -> Result<Change, Error> {
+        match self.resolve(filter)? {
+            events if events.count() == 0 => Err(Error::NothingMatches(self.name().into())),
+            events => self.leave_out(Deed::Quarantine, events, request, filter.to_string()),
+        }
+    }
+
+    /// Quarantines everything since a version or a time. Other quarantines stay in force.
+    pub fn rollback(&mut self, to: RollbackTo, request: &Request) -> Result<Change, Error> {
+        let (events, asked) = match to {
+            RollbackTo::Version(number) => {
+                let first = match self.version(number) {
+                    Err(_) if number < self.ledger.versions[0].number => 0,
+                    version => version?.point.place.events + 1,
+                };
+                if first <= self.ledger.base.place.events {
+                    return Err(fold::beyond_horizon(&self.dir, &self.ledger));
+                }
+                (EventSet::range(first, self.ledger.tally.events), format!("rollback to version {number}"))
+            }
+            RollbackTo::Arrival(time) | RollbackTo::EventTime(time) => {
+                let since = Some(time.saturating_add(SignedDuration::from_micros(1)).unwrap_or(time));
+                let filter =
+                    Filter { since, event_time: matches!(to, RollbackTo::EventTime(_)), ..Filter::default() };
+                (self.resolve(&filter)?, format!("rollback to {time}"))
+            }
+        };
+        match events.count() {
+            0 => Ok(Change { redundant: true, ..Change::default() }),
+            _ => self.leave_out(Deed::Rollback, events, request, asked),
+        }
+    }
+
+    pub(crate) fn leave_out(
+        &mut self,
+        deed: fn(EventSet) -> Deed,
+        events: EventSet,
+        request: &Request,
+        asked: String,
+    ) -> Result<Change, Error> {
+        if let Some(same) = self.ledger.in_force().find(|quarantine| quarantine.events == events) {
+            return Ok(Change { quarantine: Some(same.id), events, redundant: true });
+        }
+        self.act(deed(events.clone()), request, asked)?;
+        Ok(Change { quarantine: Some(self.ledger.quarantines_made), events, redundant: false })
+    }
+
+    /// Lifts a quarantine or undoes a rollback.
+    pub fn release(&mut self, id: u64, request: &Request) -> Result<Change, Error> {
+        if !(1..=self.ledger.quarantines_made).contains(&id) {
+            return Err(Error::NoQuarantine { model: self.name().into(), wanted: id });
+        }
+        let Some(events) =
+            self.ledger.in_force().find(|quarantine| quarantine.id == id).map(|found| found.events.clone())
+        else {
+            return Ok(Change { quarantine: Some(id), redundant: true, ..Change::default() });
+        };
+        self.act(Deed::Release(id), request, format!("release of quarantine {id}"))?;
+        Ok(Change { quarantine: Some(id), events, redundant: false })
+    }
+
+    /// Takes a version now. A pinned one is kept until it is unpinned.
+    pub fn snapshot(&mut self, pin: bool, request: &Request) -> Result<u64, Error> {
+        self.act(Deed::Snapshot { pin }, request, String::new())?;
+        Ok(self.ledger.newest().number)
+    }
+
+    pub fn unpin(&mut self, number: u64, request: &Request) -> Result<(), Error> {
+        if self.version(number)?.pinned {
+            self.act(Deed::Unpin(number), request, String::new())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn act(&mut self, deed: Deed, request: &Request, asked: String) -> Result<(), Error> {
+        let action = Action {
+            time: self.now(),
+            by: request.by.clone(),
+            reason: request.reason.clone().unwrap_or(asked),
+            deed,
+        };
+        let frame = codec::to_vec(&Record::Action(action.clone()));
+        let (cause, pin) = self.apply_action(action)?;
+        self.append(&[&frame])?;
+        self.take_version(cause, pin)?;
+        self.commit()
+    }
+}

@@ -1,0 +1,148 @@
+//! What commands print as JSON.
+
+use eddy_core::metrics::Scores;
+use eddy_core::{Fingerprint, Spec};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::Tally;
+use crate::ledger::{Cause, Entry, Ledger, Quarantine};
+
+/// A model's state and scores. Counts cover its whole life.
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    pub events: u64,
+    pub learned: u64,
+    pub rejected: u64,
+    pub missing_cells: u64,
+    pub fingerprint: Fingerprint,
+    #[serde(flatten)]
+    pub overall: Scores,
+    pub recent: Scores,
+    pub beats_baselines: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positive: Option<String>,
+    #[serde(flatten)]
+    pub stored: Option<Stored>,
+    /// How many rows `learn` passed over, having learned them before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    pub spec: Spec,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Stored {
+    pub name: String,
+    pub version: u64,
+    pub quarantines: Vec<QuarantineReport>,
+    pub incidents: Vec<()>,
+    pub horizon: Horizon,
+}
+
+/// How far back repair reaches.
+#[derive(Debug, Clone, Serialize)]
+pub struct Horizon {
+    pub first_event: u64,
+    pub since: Timestamp,
+    pub journal_bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct QuarantineReport {
+    pub id: u64,
+    pub events: Vec<(u64, u64)>,
+    pub count: u64,
+    pub by: String,
+    pub reason: String,
+    /// It reaches behind the horizon, so it can no longer be released.
+    pub permanent: bool,
+}
+
+fn quarantines(ledger: &Ledger) -> Vec<QuarantineReport> {
+    let report = |Quarantine { id, events, by, reason, .. }: &Quarantine| QuarantineReport {
+        id: *id,
+        events: events.ranges().to_vec(),
+        count: events.count(),
+        by: by.clone(),
+        reason: reason.clone(),
+        permanent: events.first().is_some_and(|first| first <= ledger.base.place.events),
+    };
+    ledger.in_force().map(report).collect()
+}
+
+impl Report {
+    pub(crate) fn of(spec: &Spec, tally: &Tally, learned: u64, fingerprint: Fingerprint) -> Self {
+        let overall = tally.scorer.overall();
+        Self {
+            events: tally.events,
+            learned,
+            rejected: tally.rejected,
+            missing_cells: tally.missing_cells,
+            fingerprint,
+            beats_baselines: overall.scored > 0 && overall.unbeaten().is_empty(),
+            overall,
+            recent: tally.scorer.recent(),
+            positive: tally.scorer.positive().map(String::from),
+            stored: None,
+            skipped: None,
+            dry_run: false,
+            spec: spec.clone(),
+        }
+    }
+
+    pub(crate) fn stored(self, name: &str, ledger: &Ledger) -> Self {
+        let (base, newest) = (ledger.base.place, ledger.newest());
+        let journal_bytes = newest.point.place.position - base.position;
+        let stored = Stored {
+            name: name.into(),
+            version: newest.number,
+            quarantines: quarantines(ledger),
+            incidents: Vec::new(),
+            horizon: Horizon { first_event: base.events + 1, since: base.time, journal_bytes },
+        };
+        Self { stored: Some(stored), ..self }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct History {
+    pub versions: Vec<VersionReport>,
+    pub actions: Vec<Entry>,
+    pub quarantines: Vec<QuarantineReport>,
+    pub incidents: Vec<()>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct VersionReport {
+    pub version: u64,
+    pub events: u64,
+    pub learned: u64,
+    pub fingerprint: Fingerprint,
+    pub time: Timestamp,
+    pub cause: Cause,
+    pub pinned: bool,
+}
+
+impl History {
+    pub fn of(ledger: &Ledger) -> Self {
+        // Version 0 is the model that has learned nothing.
+        let versions =
+            ledger.versions.iter().filter(|version| version.number > 0).map(|version| VersionReport {
+                version: version.number,
+                events: version.point.place.events,
+                learned: version.learned,
+                fingerprint: version.point.fingerprint,
+                time: version.point.place.time,
+                cause: version.cause,
+                pinned: version.pinned,
+            });
+        Self {
+            versions: versions.collect(),
+            actions: ledger.history.clone(),
+            quarantines: quarantines(ledger),
+            incidents: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,393 @@
+//! A model in a store: opening it, recovering it, and taking its versions.
+//!
+//! Everything that changes a model is a record in its journal, and goes through the same code
+//! whether it is new or is being read back after a crash. See `tests/exactness.rs`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use eddy_core::{Batch, Model, Spec, learners};
+use eddy_store::journal::{self, Frames, Journal, Mark, Tail};
+use eddy_store::snapshots::{Shelf, Snapshots};
+use eddy_store::{ModelDir, StoreError};
+use jiff::Timestamp;
+
+use crate::Error;
+use crate::fold::{self, Replay};
+use crate::ingest::Bookmark;
+use crate::learning::{Observer, Tally};
+use crate::ledger::{Action, Cause, Deed, Ledger, Place, Point, Version};
+use crate::record::Record;
+use crate::report::Report;
+use crate::retention::{self, Retention};
+
+/// Time is an argument, so that tests can pass a month.
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Takes no lock and writes nothing. Operations work, in memory alone, which is a dry run.
+    Read,
+    Write,
+}
+
+pub struct StoredModel {
+    pub(crate) dir: ModelDir,
+    pub(crate) ledger: Ledger,
+    /// The fold of the whole journal. It is loaded when it is first needed.
+    model: Option<Model>,
+    pub(crate) snapshots: Snapshots,
+    /// Dropped last, since it holds the lock.
+    pub(crate) journal: Option<Journal>,
+    clock: Clock,
+    last_time: Timestamp,
+}
+
+impl StoredModel {
+    pub fn create(dir: &ModelDir, spec: &Spec) -> Result<Self, Error> {
+        Self::create_from(dir, spec, Model::new(spec)?, Tally::new(spec), Cause::Created)
+    }
+
+    /// Starts a journal whose base is `model`.
+    pub(crate) fn create_from(
+        dir: &ModelDir,
+        spec: &Spec,
+        model: Model,
+        tally: Tally,
+        cause: Cause,
+    ) -> Result<Self, Error> {
+        let lock = dir.lock()?;
+        if dir.exists() {
+            return Err(Error::ModelExists(dir.name().into()));
+        }
+        let place = Place { position: 0, events: tally.events, time: Timestamp::now() };
+        let base = Point { place, actions: 0, fingerprint: model.fingerprint() };
+        let mut snapshots = Snapshots::new(dir, true);
+        if place.events > 0 {
+            snapshots.save(Shelf::Kept, base.fingerprint, &model.to_bytes())?;
+        }
+        let (number, revision) = (u64::from(place.events > 0), learners::find(&spec.learner)?.revision);
+        let learned = model.learned();
+        let first = Version {
+            number,
+            point: base,
+            learned,
+            cause,
+            pinned: false,
+            on_sled: false,
+            repaired: None,
+            revision,
+        };
+        let ledger = Ledger {
+            spec: spec.clone(),
+            tally,
+            retention: Retention::default(),
+            base,
+            segments: vec![place],
+            versions: vec![first],
+            quarantines: Vec::new(),
+            quarantines_made: 0,
+            actions: 0,
+            history: Vec::new(),
+            bookmarks: Default::default(),
+        };
+        let journal = Some(Journal::create(dir, lock, &Record::checkpoint(&ledger))?);
+        Ok(Self { model: Some(model), journal, ..Self::of(dir, ledger, snapshots) })
+    }
+
+    fn of(dir: &ModelDir, ledger: Ledger, snapshots: Snapshots) -> Self {
+        let last_time = ledger.newest().point.place.time;
+        Self {
+            dir: dir.clone(),
+            ledger,
+            model: None,
+            snapshots,
+            journal: None,
+            clock: Arc::new(Timestamp::now),
+            last_time,
+        }
+    }
+
+    /// Opens a model at its last checkpoint, and takes in whatever was journalled after that.
+    pub fn open(dir: &ModelDir, access: Access) -> Result<Self, Error> {
+        if !dir.exists() {
+            return Err(Error::NoModel(dir.name().into()));
+        }
+        let lock = (access == Access::Write).then(|| dir.lock()).transpose()?;
+        let (ledger, end, tail) = last_checkpoint(dir)?;
+        if let Some(tail) = tail.filter(|_| lock.is_some() || !dir.is_locked()) {
+            warn_of(&tail);
+        }
+        let mut stored = Self::of(dir, ledger, Snapshots::new(dir, lock.is_some()));
+        stored.journal = lock.map(|lock| Journal::resume(dir, lock, end)).transpose()?;
+
+        let (mut frames, mut payload, mut batch) =
+            (Frames::open(dir, end.checkpoint)?, Vec::new(), Batch::default());
+        let mut unfinished = None;
+        while frames.position() < end.synced && frames.next(&mut payload)?.is_some() {
+            match Record::decode(&payload).map_err(|error| frames.damage(error))? {
+                (Record::Checkpoint, _) => {}
+                (Record::Action(action), _) => unfinished = Some(stored.apply_action(action)?),
+                (Record::Events { arrived, bookmark }, body) => {
+                    body.block(&mut batch.block).map_err(|error| frames.damage(error))?;
+                    batch.tokenise();
+                    stored.apply_events(&batch, arrived, bookmark, &mut ())?;
+                }
+            }
+        }
+        if let Some((cause, pin)) = unfinished {
+            stored.take_version(cause, pin)?;
+            stored.commit()?;
+        }
+        Ok(stored)
+    }
+
+    pub fn set_clock(&mut self, clock: Clock) {
+        self.clock = clock;
+    }
+
+    /// Never earlier than anything journalled, so that arrival times are in order.
+    pub(crate) fn now(&mut self) -> Timestamp {
+        self.last_time = self.last_time.max((self.clock)());
+        self.last_time
+    }
+
+    pub fn name(&self) -> &str {
+        self.dir.name()
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The fold of the whole journal, less what is quarantined.
+    pub fn model(&mut self) -> Result<&Model, Error> {
+        self.loaded().map(|(model, _)| &*model)
+    }
+
+    fn loaded(&mut self) -> Result<(&mut Model, &mut Ledger), Error> {
+        let model = match self.model.take() {
+            Some(model) => model,
+            None => self.fold(self.ledger.tally.events, self.ledger.actions)?,
+        };
+        Ok((self.model.insert(model), &mut self.ledger))
+    }
+
+    pub(crate) fn fold(&mut self, events: u64, actions: u64) -> Result<Model, Error> {
+        fold::fold(&self.dir, &self.ledger, &mut self.snapshots, events, actions)
+    }
+
+    pub fn version(&self, number: u64) -> Result<&Version, Error> {
+        let versions = &self.ledger.versions;
+        versions.binary_search_by_key(&number, |version| version.number).map(|at| &versions[at]).map_err(
+            |at| {
+                let nearest =
+                    versions[at.saturating_sub(1)..].iter().take(at.min(1) + 1).map(|version| version.number);
+                Error::NoVersion { model: self.name().into(), wanted: number, nearest: nearest.collect() }
+            },
+        )
+    }
+
+    /// The model as it was at a version.
+    pub fn model_at(&mut self, number: u64) -> Result<Model, Error> {
+        let &Version { point, pinned, .. } = self.version(number)?;
+        if pinned && let Ok(model) = fold::load_kept(&mut self.snapshots, &point) {
+            return Ok(model);
+        }
+        let model = self.fold(point.place.events, point.actions)?;
+        match model.fingerprint() {
+            replayed if replayed == point.fingerprint => Ok(model),
+            replayed => {
+                Err(Error::Mismatch { events: point.place.events, recorded: point.fingerprint, replayed })
+            }
+        }
+    }
+
+    pub fn report(&mut self) -> Result<Report, Error> {
+        let newest = self.ledger.newest();
+        let (learned, fingerprint) = match self.is_versioned() {
+            true => (newest.learned, newest.point.fingerprint),
+            false => self.model().map(|model| (model.learned(), model.fingerprint()))?,
+        };
+        Ok(Report::of(&self.ledger.spec, &self.ledger.tally, learned, fingerprint)
+            .stored(self.name(), &self.ledger))
+    }
+
+    /// Whether the newest version is the model as it is now.
+    pub(crate) fn is_versioned(&self) -> bool {
+        let point = self.ledger.newest().point;
+        (point.place.events, point.actions) == (self.ledger.tally.events, self.ledger.actions)
+    }
+
+    pub(crate) fn append(&mut self, parts: &[&[u8]]) -> Result<(), StoreError> {
+        self.journal.as_mut().map_or(Ok(()), |journal| journal.append(parts))
+    }
+
+    pub(crate) fn apply_events(
+        &mut self,
+        batch: &Batch,
+        arrived: Timestamp,
+        bookmark: Option<Bookmark>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        self.last_time = self.last_time.max(arrived);
+        let (model, ledger) = self.loaded()?;
+        if batch.block.layout.columns().count() > ledger.spec.columns.len() {
+            let columns = batch.block.layout.columns();
+            ledger.spec.columns.extend(columns.map(|(column, _)| (column.name.clone(), column.kind)));
+        }
+        ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
+        ledger.tally.learn(model, batch, observer).map_err(Error::Output)
+    }
+
+    /// Carries out an action, repairing the model if need be. If that fails, nothing has changed.
+    /// Returns the cause of the version that must follow, and whether to pin it.
+    pub(crate) fn apply_action(&mut self, action: Action) -> Result<(Cause, bool), Error> {
+        self.last_time = self.last_time.max(action.time);
+        let pin = action.deed == Deed::Snapshot { pin: true };
+        let mut ledger = self.ledger.clone();
+        let cause = ledger.enter(action);
+        if cause != Cause::Snapshot {
+            self.model = Some(self.repair(&mut ledger)?);
+        }
+        self.ledger = ledger;
+        Ok((cause, pin))
+    }
+
+    /// Replays under the ledger's quarantines, leaving snapshots on the way for the next repair.
+    fn repair(&mut self, ledger: &mut Ledger) -> Result<Model, Error> {
+        let (events, actions) = (ledger.tally.events, ledger.actions);
+        if !ledger.is_on_fold(&ledger.base, actions) {
+            return Err(fold::beyond_horizon(&self.dir, ledger));
+        }
+        let mut replay = Replay::start(&self.dir, ledger, &mut self.snapshots, events, actions)?;
+        for version in &mut ledger.versions {
+            let place = version.point.place;
+            if version.on_sled
+                && (replay.events + 1..events).contains(&place.events)
+                && !replay.has_nothing_to_learn(events)
+            {
+                replay.run_to(place.events)?;
+                let bytes = replay.model.to_bytes();
+                let point = Point { place, actions, fingerprint: eddy_core::Fingerprint::of(&bytes) };
+                self.snapshots.save(Shelf::Sled, point.fingerprint, &bytes)?;
+                version.repaired = Some(point);
+            }
+        }
+        if !replay.has_nothing_to_learn(events) {
+            replay.run_to(events)?;
+        }
+        Ok(replay.model)
+    }
+
+    pub(crate) fn take_version(&mut self, cause: Cause, pinned: bool) -> Result<(), Error> {
+        let position =
+            self.journal.as_ref().map_or(self.ledger.newest().point.place.position, Journal::position);
+        let place = Place { position, events: self.ledger.tally.events, time: self.now() };
+        let (number, actions) = (self.ledger.newest().number + 1, self.ledger.actions);
+        let revision = learners::find(&self.ledger.spec.learner)?.revision;
+        let model = self.model()?;
+        let ((fingerprint, size), learned) = (model.fingerprint_and_size(), model.learned());
+        let on_sled = retention::is_worth_storing(number, size, place.events);
+        for shelf in [pinned.then_some(Shelf::Kept), on_sled.then_some(Shelf::Sled)].into_iter().flatten() {
+            let bytes = self.model()?.to_bytes();
+            self.snapshots.save(shelf, fingerprint, &bytes)?;
+        }
+        let point = Point { place, actions, fingerprint };
+        self.ledger.versions.push(Version {
+            number,
+            point,
+            learned,
+            cause,
+            pinned,
+            on_sled,
+            repaired: None,
+            revision,
+        });
+        self.checkpoint(place)
+    }
+
+    /// Journals the ledger, after applying retention to it, and deletes what it no longer needs.
+    fn checkpoint(&mut self, place: Place) -> Result<(), Error> {
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        if self.ledger.segment_is_due(place.position, place.time) {
+            journal.roll()?;
+            self.ledger.segments.push(place);
+        }
+        let new_base = self.ledger.base_due(place);
+        if let Some(place) = new_base {
+            let (actions, bytes) =
+                (self.ledger.actions, self.fold(place.events, self.ledger.actions)?.to_bytes());
+            let base = Point { place, actions, fingerprint: eddy_core::Fingerprint::of(&bytes) };
+            self.snapshots.save(Shelf::Kept, base.fingerprint, &bytes)?;
+            self.ledger.move_base(base);
+        }
+        self.ledger.thin();
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        journal.append_checkpoint(&Record::checkpoint(&self.ledger))?;
+        let on_sled = self.ledger.versions.iter().filter(|version| version.on_sled);
+        let points = on_sled.flat_map(|version| [Some(version.point), version.repaired]).flatten();
+        self.snapshots.retain(Shelf::Sled, &points.map(|point| point.fingerprint).collect())?;
+        if new_base.is_some() { self.sync_and_tidy() } else { Ok(()) }
+    }
+
+    /// Nothing is deleted until the checkpoint that no longer needs it is on disk.
+    fn sync_and_tidy(&mut self) -> Result<(), Error> {
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        journal.sync()?;
+        journal.trim(self.ledger.base.place.position)?;
+        let pinned =
+            self.ledger.versions.iter().filter(|version| version.pinned).map(|version| version.point);
+        let kept = pinned.chain([self.ledger.base]).map(|point| point.fingerprint);
+        Ok(self.snapshots.retain(Shelf::Kept, &kept.collect())?)
+    }
+
+    /// Returns once all that has happened is on disk, and the model is ready for other processes to read.
+    pub fn commit(&mut self) -> Result<(), Error> {
+        if !self.is_versioned() {
+            self.take_version(Cause::Learning, false)?;
+        }
+        self.sync_and_tidy()?;
+        if let (Some(model), Some(_)) = (&self.model, &self.journal) {
+            let fingerprint = self.ledger.newest().point.fingerprint;
+            self.snapshots.save(Shelf::Latest, fingerprint, &model.to_bytes())?;
+            self.snapshots.retain(Shelf::Latest, &BTreeSet::from([fingerprint]))?;
+        }
+        Ok(self.snapshots.sync()?)
+    }
+}
+
+/// The ledger in the last checkpoint, where that and the good frames end, and what follows them.
+fn last_checkpoint(dir: &ModelDir) -> Result<(Ledger, Mark, Option<Tail>), Error> {
+    let mut starts = journal::segment_starts(dir)?;
+    // Every segment starts with a checkpoint, should the marked one have been cut off.
+    starts.extend(Mark::read(dir)?.map(|mark| mark.checkpoint));
+    let (mut payload, mut newest) = (Vec::new(), Vec::new());
+    for &start in starts.iter().rev() {
+        let (mut frames, mut checkpoint) = (Frames::open(dir, start)?, None);
+        while let Some(position) = frames.next(&mut payload)? {
+            if let (Record::Checkpoint, _) = Record::decode(&payload).map_err(|error| frames.damage(error))? {
+                std::mem::swap(&mut payload, &mut newest);
+                checkpoint = Some(position);
+            }
+        }
+        if let Some(checkpoint) = checkpoint {
+            let ledger = Record::decode(&newest).and_then(|(_, body)| body.ledger())?;
+            return Ok((ledger, Mark { synced: frames.position(), checkpoint }, frames.tail().cloned()));
+        }
+    }
+    Err(Frames::open(dir, starts.first().copied().unwrap_or(0))?.damage("it has no whole checkpoint").into())
+}
+
+fn warn_of(tail: &Tail) {
+    let (segment, offset) = (tail.segment.display(), tail.offset);
+    if tail.lost_synced_bytes {
+        tracing::warn!(
+            "{segment} has been cut short, and records that had been synced are gone; the model goes on from byte {offset}"
+        );
+    } else {
+        tracing::warn!(
+            "{segment} has a torn tail from byte {offset}, which was never acknowledged and is left out"
+        );
+    }
+}
