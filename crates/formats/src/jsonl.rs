@@ -7,13 +7,15 @@ use std::fmt;
 use std::ops::Range;
 
 use eddy_core::Block;
+use fearless_simd::Simd;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::chunks::Chunk;
+use crate::named::NamedRow;
 use crate::names::Prefix;
 use crate::scan::{Line, Separators, after};
-use crate::sink::{Refusal, Sink, Staged};
+use crate::sink::{Refusal, Sink};
 use crate::write::{NOTES, SPARSE};
 
 const MAX_DEPTH: usize = 16;
@@ -81,18 +83,18 @@ pub fn sparse_name(name: &str) -> Option<&str> {
 #[derive(Debug, Clone, Default)]
 pub struct JsonLines {
     separators: Separators,
-    staged: Staged,
+    row: NamedRow,
 }
 
 impl JsonLines {
     pub fn parse(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
         self.separators.find(chunk.bytes(), [b'"', b'\\']);
-        fearless_simd::dispatch!(eddy_core::simd::level(), _ => self.parse_lines(chunk, sink, block));
+        fearless_simd::dispatch!(eddy_core::simd::level(), simd => self.parse_lines(simd, chunk, sink, block));
     }
 
     #[inline(always)]
-    fn parse_lines(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
-        let (bytes, staged) = (chunk.bytes(), &mut self.staged);
+    fn parse_lines(&mut self, simd: impl Simd, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+        let (bytes, row) = (chunk.bytes(), &mut self.row);
         let all_utf8 = self.separators.all_ascii || str::from_utf8(bytes).is_ok();
         for (line, number) in self.separators.lines().zip(chunk.first_line..) {
             let text = &bytes[line.span()];
@@ -100,11 +102,10 @@ impl JsonLines {
                 continue;
             }
             let mut outcome = Ok(());
-            if !all_utf8 || flat_row(bytes, line, sink, staged, block).is_none() {
+            if !all_utf8 || flat_row(simd, bytes, line, sink, row, block).is_none() {
                 block.discard_open_row();
-                outcome = any_row(text, sink, staged, block);
+                outcome = any_row(text, sink, row, block);
             }
-            staged.flush(block);
             if !sink.settle(block, outcome, number, text) {
                 return;
             }
@@ -114,7 +115,14 @@ impl JsonLines {
 
 /// The quick way through a usable row with no nesting or escapes. The library decides all others.
 #[inline(always)]
-fn flat_row(bytes: &[u8], line: Line, sink: &mut Sink, staged: &mut Staged, block: &mut Block) -> Option<()> {
+fn flat_row(
+    simd: impl Simd,
+    bytes: &[u8],
+    line: Line,
+    sink: &mut Sink,
+    row: &mut NamedRow,
+    block: &mut Block,
+) -> Option<()> {
     let trimmed = |mut span: Range<usize>| {
         while span.start < span.end && bytes[span.start] == b' ' {
             span.start += 1;
@@ -128,7 +136,7 @@ fn flat_row(bytes: &[u8], line: Line, sink: &mut Sink, staged: &mut Staged, bloc
     if bytes[trimmed(line.cell(0))] != *b"{" {
         return None;
     }
-    sink.open_named(staged, block, f64::NAN);
+    row.open(sink);
     let (mut places, no_prefix) = (&line.0[1..], Prefix::default());
     for position in 0.. {
         let &[open, close, next, ..] = places else { return None };
@@ -149,7 +157,7 @@ fn flat_row(bytes: &[u8], line: Line, sink: &mut Sink, staged: &mut Staged, bloc
                 .then_some(bytes[value.end])?
         };
         match sink.names.find(position, &no_prefix, bytes, name.clone()) {
-            Some(place) => sink.put(place, bytes, value, staged, block).ok()?,
+            Some(place) => row.note(sink, place, value).then_some(())?,
             None => unplaced(str::from_utf8(&bytes[name]).ok()?, bytes, value, sink, block)?,
         }
         match (ending, places.len()) {
@@ -158,7 +166,7 @@ fn flat_row(bytes: &[u8], line: Line, sink: &mut Sink, staged: &mut Staged, bloc
             _ => return None,
         }
     }
-    Some(())
+    row.read(simd, bytes, sink, block).ok()
 }
 
 /// A number's first and last bytes rule out every other kind of JSON value.
@@ -178,18 +186,21 @@ fn unplaced(name: &str, source: &[u8], value: Range<usize>, sink: &Sink, block: 
 }
 
 #[inline(never)]
-fn any_row(line: &[u8], sink: &mut Sink, staged: &mut Staged, block: &mut Block) -> Result<(), Refusal> {
-    sink.open_named(staged, block, f64::NAN);
+fn any_row(line: &[u8], sink: &mut Sink, row: &mut NamedRow, block: &mut Block) -> Result<(), Refusal> {
+    row.open(sink);
+    let mut values = Vec::new();
     for (name, value) in cells(str::from_utf8(line).map_err(|_| Refusal::NotUtf8)?).map_err(Refusal::Other)? {
-        let (source, span) = (value.as_bytes(), 0..value.len());
+        values.push(b' ');
+        let span = values.len()..values.len() + value.len();
+        values.extend_from_slice(value.as_bytes());
         match (sink.names.get(name.as_bytes()), sparse_name(&name)) {
-            (Some(place), _) => sink.put(place, source, span, staged, block)?,
+            (Some(place), _) => row.put(sink, place, span)?,
             (None, Some(name)) => {
                 block.sparse.names.bytes.extend_from_slice(name.as_bytes());
                 sink.close_sparse(&value, 1.0, block)?;
             }
-            (None, None) => sink.stranger(name.as_bytes(), source, span, block)?,
+            (None, None) => sink.stranger(name.as_bytes(), &values, span, block)?,
         }
     }
-    Ok(())
+    fearless_simd::dispatch!(eddy_core::simd::level(), simd => row.read(simd, &values, sink, block))
 }

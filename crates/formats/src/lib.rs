@@ -8,15 +8,18 @@
 //! | `source`, `chunks` | Files, pipes and growing files, decompressed and decoded; cut at record ends |
 //! | `input`, `guess` | The first rows, and the spec that they suggest |
 //! | `csv`, `jsonl`, `vw` | Each format's syntax |
-//! | `parser`, `sink`, `names` | Cells into a block, by the spec |
-//! | [`value`], [`time`], `scan` | The one form of each number, word and date; finding separators |
+//! | `parser`, `sink`, `named`, `names` | Cells into a block, by the spec |
+//! | [`value`], [`time`] | The one form of each number, word and date |
+//! | `scan`, `digits` | Finding separators and reading numbers, with vector instructions |
 //! | [`write`] | Events as JSON Lines, and text that is safe to show |
 
 mod chunks;
 mod csv;
+mod digits;
 mod guess;
 mod input;
 mod jsonl;
+mod named;
 mod names;
 mod parser;
 mod scan;

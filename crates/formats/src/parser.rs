@@ -42,13 +42,13 @@ impl Parts for Cells {
     fn feature(
         &mut self,
         namespace: &Namespace,
+        (names, name): vw::Name,
         source: &[u8],
-        name: Range<usize>,
         value: Option<Range<usize>>,
     ) -> Result<(), Refusal> {
         // A bare name is always sparse.
         if let Some(value) = value {
-            let name = [&namespace.prefix.bytes[..namespace.prefix.length], &source[name]].concat();
+            let name = [&namespace.prefix.bytes[..namespace.prefix.length], &names[name]].concat();
             self.0.push((
                 String::from_utf8_lossy(&name).into(),
                 String::from_utf8_lossy(&source[value]).into(),

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use eddy_core::block::{Column, Place, Strings};
+use eddy_core::block::{Column, Strings};
 use eddy_core::features::short_word;
 use eddy_core::spec::{MAX_COLUMNS, MAX_MAGNITUDE};
 use eddy_core::{Block, Kind, Layout, Spec};
+use fearless_simd::{mask64x4, prelude::*};
 use foldhash::HashMap;
 
+use crate::digits::{self, UNREAD};
 use crate::names::Names;
-use crate::value::{Notation, is_missing, plain_number};
+use crate::value::{Notation, is_missing, is_plain_word, plain_number};
 use crate::{Purpose, time, write};
 
 const MAX_LABEL_BYTES: usize = 256;
@@ -35,6 +37,8 @@ pub struct Sink {
     pub purpose: Purpose,
     /// How many of the layout's numbers are plain features. They come first.
     pub numeric_columns: usize,
+    /// The place among the words of the user's rule, or one that is no word's.
+    baseline: usize,
     /// Set when parsing stopped at a column that the spec lacks.
     pub met_new_column: bool,
     /// Whether the spec has had its chance to grow for this chunk.
@@ -42,28 +46,6 @@ pub struct Sink {
     classes: HashMap<String, usize>,
     /// Short labels as they were spelled, each in the slot of its hash.
     recent_labels: [(u128, f64); 64],
-}
-
-/// The words of a named row, in the order that they came, and where each column's is.
-#[derive(Debug, Clone, Default)]
-pub struct Staged {
-    words: Strings,
-    at: Vec<Option<usize>>,
-}
-
-impl Staged {
-    /// Moves the words into the block, in the layout's order.
-    #[inline(always)]
-    pub fn flush(&mut self, block: &mut Block) {
-        // The margin lets the last words be copied as quickly as the others.
-        self.words.bytes.extend_from_slice(&[0; 16]);
-        for at in &self.at {
-            if let Some(index) = *at {
-                block.words.extend(&self.words.bytes, self.words.span(index));
-            }
-            block.words.close();
-        }
-    }
 }
 
 fn text(source: &[u8], span: Range<usize>) -> Result<&str, Refusal> {
@@ -80,6 +62,7 @@ impl Sink {
         Self {
             names: Names::of(&layout),
             numeric_columns: layout.span(Kind::Numeric).end,
+            baseline: layout.span(Kind::Baseline).next().unwrap_or(usize::MAX),
             spec,
             layout,
             notation,
@@ -126,18 +109,39 @@ impl Sink {
         block.reject(line, reason, text.strip_suffix(b"\r").unwrap_or(text));
     }
 
-    /// Reads a cell of a numeric feature.
+    /// Appends a row's numeric features to `numbers`. `cells` is padded with empty ones.
     #[inline(always)]
-    pub fn numeric(
+    pub fn numeric_features<S: Simd, C: Copy>(
         &self,
-        column: usize,
+        simd: S,
         source: &[u8],
-        span: Range<usize>,
-        mark: u8,
-    ) -> Result<f64, Refusal> {
-        match plain_number(source, span.clone(), mark) {
+        (cells, span_of): (&[[C; 4]], impl Fn(C) -> Range<usize>),
+        numbers: &mut Vec<f64>,
+    ) -> Result<(), Refusal> {
+        let (start, mark) = (numbers.len(), self.notation.mark());
+        let mut unread = mask64x4::splat(simd, false);
+        for &[a, b, c, d] in cells {
+            let four =
+                digits::read_four(simd, source, [span_of(a), span_of(b), span_of(c), span_of(d)], mark);
+            unread |= four.simd_eq(UNREAD);
+            numbers.extend_from_slice(four.as_array());
+        }
+        numbers.truncate(start + self.numeric_columns);
+        if unread.any_true() {
+            for (column, (number, &cell)) in numbers[start..].iter_mut().zip(cells.as_flattened()).enumerate()
+            {
+                if *number == UNREAD {
+                    *number = self.numeric(column, source, span_of(cell))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn numeric(&self, column: usize, source: &[u8], span: Range<usize>) -> Result<f64, Refusal> {
+        match plain_number(source, span.clone(), self.notation.mark()) {
             Some(number) => Ok(number),
-            None if span.is_empty() => Ok(f64::NAN),
             None => self.unusual_number(column, source, span),
         }
     }
@@ -151,14 +155,10 @@ impl Sink {
         span: Range<usize>,
         classes: &mut Vec<String>,
     ) -> Result<f64, Refusal> {
-        let mark = self.notation.mark();
-        if column < self.numeric_columns {
-            return self.numeric(column, source, span, mark);
-        }
         match self.layout.numbers[column].kind {
             Kind::Target | Kind::Weight if self.purpose == Purpose::Predict => Ok(f64::NAN),
             Kind::Target if self.layout.classes => self.class(source, span, classes),
-            Kind::Target => self.numeric(column, source, span, mark),
+            Kind::Numeric | Kind::Target => self.numeric(column, source, span),
             _ => self.unusual_number(column, source, span),
         }
     }
@@ -231,37 +231,63 @@ impl Sink {
         Ok(index as f64)
     }
 
-    /// Adds a cell of a column that a block holds as words.
+    /// Appends a row's words.
     #[inline(always)]
-    pub fn word(
+    pub fn words<S: Simd, C: Copy>(
         &self,
-        column: usize,
+        simd: S,
         source: &[u8],
-        span: Range<usize>,
+        (cells, span_of): (&[C], impl Fn(C) -> Range<usize>),
         words: &mut Strings,
     ) -> Result<(), Refusal> {
-        if self.layout.words[column].kind != Kind::Baseline
-            && self.notation.is_plain_word(source, span.clone())
-        {
-            words.extend(source, span);
-        } else if !span.is_empty() {
-            self.unusual_word(column, text(source, span)?, words)?;
+        let (mark, first, mut end) = (self.notation.mark(), words.bounds.len(), words.bytes.len());
+        // Short plain words are copied 16 bytes at a time, each over the excess of the one before.
+        words.bytes.resize(end + 16 * cells.len(), 0);
+        words.bounds.resize(first + cells.len(), 0);
+        let mut bytes = words.bytes.as_mut_slice();
+        for (column, (bound, &cell)) in words.bounds[first..].iter_mut().zip(cells).enumerate() {
+            let span = span_of(cell);
+            let length = span.end - span.start;
+            match source.get(span.start..span.start + 16).and_then(<[u8]>::first_chunk) {
+                Some(window)
+                    if length <= 16
+                        && column != self.baseline
+                        && is_plain_word(simd, window, length, mark) =>
+                {
+                    bytes[end..end + 16].copy_from_slice(window);
+                    end += length;
+                }
+                _ if length == 0 => {}
+                _ => {
+                    end = self.any_word(column, text(source, span)?, &mut words.bytes, end)?;
+                    bytes = words.bytes.as_mut_slice();
+                }
+            }
+            *bound = end as u32;
         }
-        words.close();
+        words.bytes.truncate(end);
         Ok(())
     }
 
+    /// Writes a word at `start`, leaving as much room after it as there was, and returns its end.
     #[inline(never)]
-    fn unusual_word(&self, column: usize, text: &str, words: &mut Strings) -> Result<(), Refusal> {
-        let Column { kind, name } = &self.layout.words[column];
-        let word = match *kind == Kind::Baseline && self.spec.numeric_target && !is_missing(text) {
+    fn any_word(
+        &self,
+        column: usize,
+        text: &str,
+        bytes: &mut Vec<u8>,
+        start: usize,
+    ) -> Result<usize, Refusal> {
+        let word = match column == self.baseline && self.spec.numeric_target && !is_missing(text) {
             true => {
-                self.notation.number(text).ok_or_else(|| misfit(name, text, "a number"))?.to_string().into()
+                let refusal = || misfit(&self.layout.words[column].name, text, "a number");
+                self.notation.number(text).ok_or_else(refusal)?.to_string().into()
             }
             false => self.notation.word(text),
         };
-        words.bytes.extend_from_slice(word.as_bytes());
-        Ok(())
+        bytes.resize(bytes.len() + word.len(), 0);
+        bytes[start..][..word.len()].copy_from_slice(word.as_bytes());
+        Ok(start + word.len())
     }
 
     /// Takes a cell whose name is not among the spec's columns.
@@ -300,50 +326,5 @@ impl Sink {
         block.sparse.names.close();
         block.sparse.values.push(value);
         Ok(())
-    }
-
-    /// Opens a row whose cells come by name, in any order. Its numeric features start as `absent`.
-    #[inline(always)]
-    pub fn open_named(&self, staged: &mut Staged, block: &mut Block, absent: f64) {
-        let start = block.numbers.len();
-        block.numbers.resize(start + self.numeric_columns, absent);
-        block.numbers.resize(start + self.layout.numbers.len(), f64::NAN);
-        staged.words.truncate(0);
-        staged.at.clear();
-        staged.at.resize(self.layout.words.len(), None);
-    }
-
-    /// The open row's cell in one of the layout's numbers.
-    #[inline(always)]
-    pub fn open_number<'a>(&self, block: &'a mut Block, column: usize) -> &'a mut f64 {
-        let start = block.numbers.len() - self.layout.numbers.len();
-        &mut block.numbers[start + column]
-    }
-
-    #[inline(always)]
-    pub fn put(
-        &mut self,
-        place: Place,
-        source: &[u8],
-        span: Range<usize>,
-        staged: &mut Staged,
-        block: &mut Block,
-    ) -> Result<(), Refusal> {
-        let repeated = match place {
-            Place::Number(column) => {
-                let number = self.number(column, source, span, &mut block.classes)?;
-                !std::mem::replace(self.open_number(block, column), number).is_nan()
-            }
-            Place::Word(column) => {
-                self.word(column, source, span, &mut staged.words)?;
-                staged.at[column].replace(staged.words.count() - 1).is_some()
-            }
-        };
-        if repeated { Err(self.repeated(place)) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn repeated(&self, place: Place) -> Refusal {
-        Refusal::Other(format!("`{}` is given twice", self.layout.column(place).name))
     }
 }

@@ -7,12 +7,14 @@ use std::ops::Range;
 use eddy_core::block::Place;
 use eddy_core::spec::MAX_MAGNITUDE;
 use eddy_core::{Block, Kind};
+use fearless_simd::Simd;
 use memchr::memchr;
 
 use crate::chunks::Chunk;
+use crate::named::NamedRow;
 use crate::names::Prefix;
 use crate::scan::{Line, Separators};
-use crate::sink::{Refusal, Sink, Staged};
+use crate::sink::{Refusal, Sink};
 use crate::value::plain_number;
 
 /// The columns that stand for what comes before the features.
@@ -21,14 +23,17 @@ pub const WEIGHT: &str = "_weight";
 pub const BASE: &str = "_base";
 pub const TAG: &str = "_tag";
 
+/// A feature's name, as a span of some bytes.
+pub type Name<'a> = (&'a [u8], Range<usize>);
+
 /// Receives the parts of a line, as spans of `source`.
 pub trait Parts {
     fn head(&mut self, column: &'static str, source: &[u8], value: Range<usize>) -> Result<(), Refusal>;
     fn feature(
         &mut self,
         namespace: &Namespace,
+        name: Name,
         source: &[u8],
-        name: Range<usize>,
         value: Option<Range<usize>>,
     ) -> Result<(), Refusal>;
 }
@@ -64,7 +69,8 @@ pub struct Vw {
     libsvm: bool,
     separators: Separators,
     namespace: Namespace,
-    staged: Staged,
+    cells: NamedRow,
+    additions: Vec<(usize, f64)>,
 }
 
 impl Vw {
@@ -89,11 +95,11 @@ impl Vw {
 
     pub fn parse(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
         self.index(chunk.bytes());
-        fearless_simd::dispatch!(eddy_core::simd::level(), _ => self.parse_lines(chunk, sink, block));
+        fearless_simd::dispatch!(eddy_core::simd::level(), simd => self.parse_lines(simd, chunk, sink, block));
     }
 
     #[inline(always)]
-    fn parse_lines(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+    fn parse_lines(&mut self, simd: impl Simd, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
         let bytes = chunk.bytes();
         let all_utf8 = self.separators.all_ascii || str::from_utf8(bytes).is_ok();
         for (line, number) in self.separators.lines().zip(chunk.first_line..) {
@@ -101,13 +107,18 @@ impl Vw {
             if is_blank(text, self.libsvm) {
                 continue;
             }
-            sink.open_named(&mut self.staged, block, 0.0);
-            let mut row = Row { sink, staged: &mut self.staged, block, position: 0 };
+            self.cells.open(sink);
+            self.additions.clear();
+            let mut row =
+                Row { sink, cells: &mut self.cells, additions: &mut self.additions, block, position: 0 };
             let outcome = match all_utf8 || str::from_utf8(text).is_ok() {
                 true => split_line(bytes, line, self.libsvm, &mut self.namespace, &mut row),
                 false => Err(Refusal::NotUtf8),
             };
-            self.staged.flush(block);
+            let outcome = match outcome {
+                Ok(()) => row.read(simd, bytes),
+                refusal => refusal,
+            };
             if !sink.settle(block, outcome, number, text) {
                 return;
             }
@@ -168,13 +179,11 @@ fn split_line(
                     return Err(Refusal::Other("a feature in it is not INDEX:VALUE".into()));
                 }
                 (name, Some(value)) if name.is_empty() => {
-                    let mut spelled = anonymous.to_string().into_bytes();
-                    let length = spelled.len();
-                    spelled.extend_from_slice(&bytes[value]);
-                    parts.feature(namespace, &spelled, 0..length, Some(length..spelled.len()))?;
+                    let place = anonymous.to_string();
+                    parts.feature(namespace, (place.as_bytes(), 0..place.len()), bytes, Some(value))?;
                     anonymous += 1;
                 }
-                (name, value) => parts.feature(namespace, bytes, name, value)?,
+                (name, value) => parts.feature(namespace, (bytes, name), bytes, value)?,
             }
         }
     }
@@ -193,14 +202,16 @@ fn open_namespace(namespace: &mut Namespace, bytes: &[u8], word: Range<usize>) -
 
 struct Row<'a> {
     sink: &'a mut Sink,
-    staged: &'a mut Staged,
+    cells: &'a mut NamedRow,
+    /// What is added to numeric columns by repeats, scaled namespaces and bare names.
+    additions: &'a mut Vec<(usize, f64)>,
     block: &'a mut Block,
     position: usize,
 }
 
 impl Parts for Row<'_> {
     #[inline(always)]
-    fn head(&mut self, column: &'static str, source: &[u8], value: Range<usize>) -> Result<(), Refusal> {
+    fn head(&mut self, column: &'static str, _: &[u8], value: Range<usize>) -> Result<(), Refusal> {
         let place = match column {
             LABEL => Place::Number(self.sink.layout.target()),
             WEIGHT if let Some(weight) = self.sink.layout.span(Kind::Weight).next() => Place::Number(weight),
@@ -208,37 +219,29 @@ impl Parts for Row<'_> {
             _ if self.sink.purpose == crate::Purpose::Predict => return Ok(()),
             _ => return Err(Refusal::NewColumn),
         };
-        self.sink.put(place, source, value, self.staged, self.block)
+        self.cells.put(self.sink, place, value)
     }
 
     #[inline(always)]
     fn feature(
         &mut self,
         namespace: &Namespace,
+        (names, name): Name,
         source: &[u8],
-        name: Range<usize>,
         value: Option<Range<usize>>,
     ) -> Result<(), Refusal> {
         let Self { sink, block, .. } = self;
         self.position += 1;
-        match (sink.names.find(self.position, &namespace.prefix, source, name.clone()), value) {
-            (Some(Place::Number(column)), value) if column < sink.numeric_columns => {
-                let size = value.map_or(Ok(1.0), |value| sink.numeric(column, source, value, b'.'))?;
-                let total = sink.open_number(block, column);
-                *total += size * namespace.scale;
-                if total.abs() > MAX_MAGNITUDE {
-                    return Err(Refusal::Other(format!(
-                        "`{}` is not within ±1e100",
-                        sink.layout.numbers[column].name
-                    )));
-                }
+        match (sink.names.find(self.position, &namespace.prefix, names, name.clone()), value) {
+            (Some(place), Some(value))
+                if namespace.scale == 1.0 && self.cells.note(sink, place, value.clone()) =>
+            {
                 Ok(())
             }
-            (Some(place), value) => self.put_other(place, source, value),
+            (Some(place), value) => self.add(place, namespace.scale, source, value),
             (None, value) => {
-                let names = &mut block.sparse.names;
-                names.extend(&namespace.prefix.bytes, 0..namespace.prefix.length);
-                names.extend(source, name);
+                block.sparse.names.extend(&namespace.prefix.bytes, 0..namespace.prefix.length);
+                block.sparse.names.extend(names, name);
                 let size = match value {
                     None => 1.0,
                     Some(value) => match plain_number(source, value.clone(), b'.') {
@@ -252,7 +255,7 @@ impl Parts for Row<'_> {
                         }
                     },
                 };
-                names.close();
+                block.sparse.names.close();
                 block.sparse.values.push(size * namespace.scale);
                 Ok(())
             }
@@ -262,9 +265,44 @@ impl Parts for Row<'_> {
 
 impl Row<'_> {
     #[inline(never)]
-    fn put_other(&mut self, place: Place, source: &[u8], value: Option<Range<usize>>) -> Result<(), Refusal> {
-        let (source, value) = value.map_or((b"1".as_slice(), 0..1), |value| (source, value));
-        self.sink.put(place, source, value, self.staged, self.block)
+    fn add(
+        &mut self,
+        place: Place,
+        scale: f64,
+        source: &[u8],
+        value: Option<Range<usize>>,
+    ) -> Result<(), Refusal> {
+        match (place, value) {
+            (Place::Number(column), value) if column < self.sink.numeric_columns => {
+                let size = value.map_or(Ok(1.0), |value| self.sink.numeric(column, source, value))?;
+                self.additions.push((column, size * scale));
+                Ok(())
+            }
+            (place, Some(value)) => self.cells.put(self.sink, place, value),
+            (place, None) => {
+                Err(Refusal::Other(format!("`{}` has no value", self.sink.layout.column(place).name)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read(self, simd: impl Simd, source: &[u8]) -> Result<(), Refusal> {
+        let start = self.block.numbers.len();
+        self.cells.read(simd, source, self.sink, self.block)?;
+        let features = &mut self.block.numbers[start..][..self.sink.numeric_columns];
+        for (number, given) in features.iter_mut().zip(self.cells.given()) {
+            *number = if given { *number } else { 0.0 };
+        }
+        for &(column, size) in self.additions.iter() {
+            features[column] += size;
+            if features[column].abs() > MAX_MAGNITUDE {
+                return Err(Refusal::Other(format!(
+                    "`{}` is not within ±1e100",
+                    self.sink.layout.numbers[column].name
+                )));
+            }
+        }
+        Ok(())
     }
 }
 

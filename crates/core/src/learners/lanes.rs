@@ -158,14 +158,21 @@ impl Blend {
         sum(lanes * f32x4::load_array(lanes.simd, self.shares))
     }
 
+    /// Working out the shares is slow, so once they have settled it is done only now and then.
     #[inline(always)]
-    pub fn observe<S: Simd>(&mut self, loss: f32x4<S>) {
+    pub fn observe<S: Simd>(&mut self, loss: f32x4<S>, examples: u64) {
         let (simd, mut regret) = (loss.simd, f32x4::splat(loss.simd, 0.0));
-        for ((losses, count), (fade, sharpness)) in self.losses.iter_mut().zip(MEMORIES) {
-            let faded = f32x4::load_array(simd, *losses) * fade + (loss + SEEP);
-            (*losses, *count) = (faded.to_array(), *count * fade + 1.0);
+        for ((losses, count), (fade, _)) in self.losses.iter_mut().zip(MEMORIES) {
+            *losses = (f32x4::load_array(simd, *losses) * fade + (loss + SEEP)).to_array();
+            *count = *count * fade + 1.0;
+        }
+        if examples > 256 && !examples.is_multiple_of(8) {
+            return;
+        }
+        for (&(losses, count), (_, sharpness)) in self.losses.iter().zip(MEMORIES) {
             // Relative losses, so that the blend is as decisive on an easy stream as on a hard one.
-            regret += faded * (sharpness * *count / faded.reduce_min());
+            let losses = f32x4::load_array(simd, losses);
+            regret += losses * (sharpness * count / losses.reduce_min());
         }
         let odds = exp(f32x4::splat(simd, regret.reduce_min()) - regret);
         self.shares = (odds / sum(odds)).to_array();

@@ -77,11 +77,12 @@ impl Linear {
     fn score<S: Simd>(&self, simd: S, output: usize, features: &Features) -> f32x4<S> {
         let Output { bias, columns } = &self.dense.outputs[output];
         let mut hashed = bias.weights(simd);
-        for token in features.tokens {
-            if let Some(cell) = self.table.get(token, output) {
-                hashed += cell.weights(simd) * token.value;
-            }
-        }
+        self.table.read(
+            features.tokens,
+            output,
+            #[inline(always)]
+            |cell, value| hashed += cell.weights(simd) * value,
+        );
         lanes::dot(simd, columns, features.scaled) + hashed
     }
 
@@ -94,9 +95,12 @@ impl Linear {
         let step = Step::new(gradient);
         lanes::update(&step, columns, features.scaled);
         bias.update(&step, 1.0);
-        for token in features.tokens {
-            self.table.get_mut(token, output).update(&step, token.value);
-        }
+        self.table.write(
+            features.tokens,
+            output,
+            #[inline(always)]
+            |cell, value| cell.update(&step, value),
+        );
     }
 
     /// Fills in `prediction`, and returns each lane's own answer: the standardised value, or the
@@ -155,7 +159,6 @@ impl Linear {
         served: &mut Prediction,
     ) {
         let answer = self.forward(simd, features, served);
-        self.table.will_write(features.tokens, self.dense.outputs.len());
         let loss = match (&mut self.dense.head, target) {
             (Head::Value(scaler), Target::Value(value)) => {
                 let (mean, deviation) = scaler.mean_and_deviation(0);
@@ -188,7 +191,7 @@ impl Linear {
             }
             _ => unreachable!("a model gives its learner targets of its own task"),
         };
-        self.dense.blend.observe(loss * weight);
+        self.dense.blend.observe(loss * weight, self.dense.examples);
     }
 
     /// The example's weight against the average, so that the unit of weights does not matter.

@@ -57,8 +57,9 @@ impl Sgd {
     fn score(&self, output: usize, features: &Features) -> f64 {
         let Output { bias, columns } = &self.outputs[output];
         let dense = columns.iter().zip(numbers(features, self.scale)).map(|(weight, value)| weight * value);
-        let hashed = |token: &Token| Some(self.table.get(token, output)? * f64::from(token.value));
-        dense.chain(features.tokens.iter().filter_map(hashed)).fold(*bias, |sum, term| sum + term)
+        let mut score = dense.fold(*bias, |sum, term| sum + term);
+        self.table.read(features.tokens, output, |weight, value| score += weight * f64::from(value));
+        score
     }
 
     fn update(&mut self, output: usize, features: &Features, error: f64) {
@@ -73,9 +74,7 @@ impl Sgd {
             .iter_mut()
             .zip(numbers(features, self.scale))
             .for_each(|(weight, value)| descend(weight, value));
-        for token in features.tokens {
-            descend(self.table.get_mut(token, output), f64::from(token.value));
-        }
+        self.table.write(features.tokens, output, |weight, value| descend(weight, value.into()));
     }
 
     /// Class 0 scores zero, and each other class has an output: with two, that is logistic regression.
@@ -105,7 +104,6 @@ impl Learner for Sgd {
             self.outputs.resize(self.classes.max(2) - 1, Output::default());
             return self.learn(features, target, weight, &mut Prediction::default());
         }
-        self.table.will_write(features.tokens, self.outputs.len());
         match target {
             Target::Value(value) => self.update(0, features, (served.value - value) * weight),
             Target::Class(truth) => {

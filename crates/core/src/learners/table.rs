@@ -3,9 +3,11 @@
 //! It encodes only the slots in use, and remembers which were written lately, so that snapshots
 //! are small and a view catches up in time that follows what changed.
 
+use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
 use bytemuck::Pod;
+use memmap2::MmapMut;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeSeq};
 use serde_bytes::Bytes;
@@ -18,78 +20,111 @@ pub const BITS: RangeInclusive<u8> = 10..=24;
 const PAGE: usize = 64;
 const PAGES_PER_WRITE: usize = 16;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Table<T> {
     bits: u8,
-    /// Empty until the first write.
-    slots: Vec<T>,
-    /// The runs of slots written lately, as first slot and length. It starts over when it is full.
-    recent: Vec<(u32, u32)>,
-    /// How many runs were written before those in `recent`.
+    /// Absent until the first write.
+    memory: Option<MmapMut>,
+    /// The slots written lately. It starts over when it is full.
+    recent: Vec<u32>,
+    /// How many writes came before those in `recent`.
     forgotten: u64,
+    slot: PhantomData<T>,
+}
+
+impl<T: Pod> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        let mut copy = Self::new(self.bits);
+        copy.copy_all(self);
+        copy
+    }
+}
+
+/// A token's outputs lie side by side.
+#[inline(always)]
+fn unwrapped(token: &Token, output: usize) -> u32 {
+    token.hash.wrapping_add(output as u32)
 }
 
 impl<T: Pod> Table<T> {
     pub fn new(bits: u8) -> Self {
-        Self { bits, slots: Vec::new(), recent: Vec::new(), forgotten: 0 }
-    }
-
-    /// The slot of a token for one output. A token's outputs lie side by side.
-    #[inline(always)]
-    fn index(&self, token: &Token, output: usize) -> usize {
-        (token.hash as usize + output) & self.slots.len().wrapping_sub(1)
+        Self { bits, memory: None, recent: Vec::new(), forgotten: 0, slot: PhantomData }
     }
 
     #[inline(always)]
-    pub fn get(&self, token: &Token, output: usize) -> Option<&T> {
-        self.slots.get(self.index(token, output))
+    fn slots(&self) -> &[T] {
+        self.memory.as_deref().map_or(&[], bytemuck::cast_slice)
+    }
+
+    #[inline(always)]
+    fn slots_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self.memory.get_or_insert_with(|| zeroed_pages(size_of::<T>() << self.bits)))
+    }
+
+    /// Visits each token's slot for one output, with the token's value.
+    #[inline(always)]
+    pub fn read(&self, tokens: &[Token], output: usize, mut visit: impl FnMut(&T, f32)) {
+        let slots = self.slots();
+        let Some(mask) = slots.len().checked_sub(1) else { return };
+        for token in tokens {
+            visit(&slots[unwrapped(token, output) as usize & mask], token.value);
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, tokens: &[Token], output: usize, mut visit: impl FnMut(&mut T, f32)) {
+        if tokens.is_empty() {
+            return;
+        }
+        // Past this, copying the whole table is about as quick.
+        if self.recent.len() > (1 << self.bits) / 16 {
+            self.forgotten += self.recent.len() as u64;
+            self.recent.clear();
+        }
+        self.recent.extend(tokens.iter().map(|token| unwrapped(token, output)));
+        let slots = self.slots_mut();
+        let Some(mask) = slots.len().checked_sub(1) else { return };
+        for token in tokens {
+            visit(&mut slots[unwrapped(token, output) as usize & mask], token.value);
+        }
     }
 
     #[inline(always)]
     pub fn prefetch(&self, tokens: &[Token]) {
-        tokens.iter().filter_map(|token| self.get(token, 0)).for_each(simd::prefetch);
+        self.read(tokens, 0, |slot, _| simd::prefetch(slot));
     }
 
-    /// Must come before [`get_mut`](Self::get_mut) on these tokens.
-    #[inline(always)]
-    pub fn will_write(&mut self, tokens: &[Token], outputs: usize) {
-        if tokens.is_empty() {
-            return;
-        }
-        if self.slots.is_empty() {
-            self.slots = bytemuck::zeroed_vec(1 << self.bits);
-        }
-        // Past this, copying the whole table is about as quick.
-        if self.recent.len() > self.slots.len() / 16 {
-            self.forgotten += self.recent.len() as u64;
-            self.recent.clear();
-        }
-        self.recent.extend(tokens.iter().map(|token| (token.hash, outputs as u32)));
+    fn writes(&self) -> u64 {
+        self.forgotten + self.recent.len() as u64
     }
 
-    #[inline(always)]
-    pub fn get_mut(&mut self, token: &Token, output: usize) -> &mut T {
-        let index = self.index(token, output);
-        &mut self.slots[index]
+    fn copy_all(&mut self, live: &Self) {
+        if live.memory.is_some() {
+            self.slots_mut().copy_from_slice(live.slots());
+        }
+        self.forgotten = live.writes();
     }
 
     /// See [`Learner::catch_up`](crate::learner::Learner::catch_up).
     pub fn catch_up(&mut self, live: &Self) {
-        let seen = self.forgotten + self.recent.len() as u64;
-        match seen.checked_sub(live.forgotten) {
-            Some(skip) if self.slots.len() == live.slots.len() => {
-                for &(hash, outputs) in &live.recent[skip as usize..] {
-                    for output in 0..outputs as usize {
-                        let index = live.index(&Token::present(hash), output);
-                        self.slots[index] = live.slots[index];
-                    }
-                }
-            }
-            _ => self.slots.clone_from(&live.slots),
+        let Some(seen) = self.writes().checked_sub(live.forgotten) else { return self.copy_all(live) };
+        let from = live.slots();
+        for index in live.recent[seen as usize..].iter().map(|&index| index as usize & (from.len() - 1)) {
+            self.slots_mut()[index] = from[index];
         }
-        self.recent.clear();
-        self.forgotten = live.forgotten + live.recent.len() as u64;
+        self.forgotten = live.writes();
     }
+}
+
+/// Tokens land all over the table, so with small pages nearly every one would miss the TLB.
+#[cold]
+fn zeroed_pages(bytes: usize) -> MmapMut {
+    let pages = MmapMut::map_anon(bytes)
+        .unwrap_or_else(|error| panic!("no memory for {bytes} bytes of weights: {error}"));
+    // It is only advice, which a system without huge pages refuses.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise(memmap2::Advice::HugePage);
+    pages
 }
 
 struct Pages<'a, T>(&'a [T]);
@@ -122,7 +157,7 @@ impl<T: Pod> Serialize for Pages<'_, T> {
 impl<T: Pod> Serialize for Table<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         const { assert!(cfg!(target_endian = "little"), "slots are stored as they lie in memory") };
-        (self.bits, Pages(&self.slots)).serialize(serializer)
+        (self.bits, Pages(self.slots())).serialize(serializer)
     }
 }
 
@@ -145,8 +180,9 @@ impl<'de, T: Pod> Deserialize<'de> for Table<T> {
         if !BITS.contains(&bits) || (size != 0 && size != 1 << bits) {
             return Err(D::Error::custom("a weight table has the wrong size"));
         }
-        let mut table = Self { slots: bytemuck::zeroed_vec(size), ..Self::new(bits) };
-        for (bytes, slots) in writes.into_iter().zip(table.slots.chunks_mut(PAGE * PAGES_PER_WRITE)) {
+        let mut table = Self::new(bits);
+        for (index, bytes) in writes.into_iter().enumerate() {
+            let slots = &mut table.slots_mut()[index * PAGE * PAGES_PER_WRITE..][..PAGE * PAGES_PER_WRITE];
             read_pages(bytes, slots)
                 .ok_or_else(|| D::Error::custom("a page of weights has the wrong size"))?;
         }

@@ -5,6 +5,7 @@ pub(crate) mod quoted;
 
 use eddy_core::Block;
 use eddy_core::block::Place;
+use fearless_simd::Simd;
 use memchr::memchr;
 
 pub use header::{Header, records};
@@ -12,14 +13,19 @@ use quoted::Record;
 
 use crate::Purpose;
 use crate::chunks::Chunk;
-use crate::scan::{Line, Separators};
+use crate::scan::{Line, Separators, after};
 use crate::sink::{Refusal, Sink};
+
+/// Stands for a column that the file lacks.
+const ABSENT: u32 = u32::MAX;
 
 /// Which cell of a record feeds each column of the layout.
 #[derive(Debug, Clone, Default)]
 struct Plan {
-    numbers: Vec<Option<u32>>,
-    words: Vec<Option<u32>>,
+    numbers: Vec<u32>,
+    /// The start of `numbers`, in fours.
+    features: Vec<[u32; 4]>,
+    words: Vec<u32>,
     /// Cells whose column the spec does not have.
     strangers: Vec<usize>,
 }
@@ -38,24 +44,27 @@ impl Csv {
 
     pub fn plan(&mut self, sink: &Sink) {
         let layout = &sink.layout;
-        let (numbers, words) = (vec![None; layout.numbers.len()], vec![None; layout.words.len()]);
-        self.plan = Plan { numbers, words, strangers: Vec::new() };
+        let (numbers, words) = (vec![ABSENT; layout.numbers.len()], vec![ABSENT; layout.words.len()]);
+        self.plan = Plan { numbers, words, ..Plan::default() };
         for (cell, name) in self.header.names.iter().enumerate() {
             match sink.names.get(name.as_bytes()) {
-                Some(Place::Number(column)) => self.plan.numbers[column] = Some(cell as u32),
-                Some(Place::Word(column)) => self.plan.words[column] = Some(cell as u32),
+                Some(Place::Number(column)) => self.plan.numbers[column] = cell as u32,
+                Some(Place::Word(column)) => self.plan.words[column] = cell as u32,
                 None => self.plan.strangers.push(cell),
             }
         }
+        self.plan.features = vec![[ABSENT; 4]; sink.numeric_columns.div_ceil(4)];
+        let features = ..sink.numeric_columns;
+        self.plan.features.as_flattened_mut()[features].copy_from_slice(&self.plan.numbers[features]);
     }
 
     pub fn parse(&mut self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
         self.separators.find(chunk.bytes(), [self.header.delimiter]);
-        fearless_simd::dispatch!(eddy_core::simd::level(), _ => self.parse_lines(chunk, sink, block));
+        fearless_simd::dispatch!(eddy_core::simd::level(), simd => self.parse_lines(simd, chunk, sink, block));
     }
 
     #[inline(always)]
-    fn parse_lines(&self, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
+    fn parse_lines(&self, simd: impl Simd, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
         let bytes = chunk.bytes();
         let all_utf8 = self.separators.all_ascii || str::from_utf8(bytes).is_ok();
         let quote_after = |at: usize| memchr(b'"', &bytes[at..]).map_or(usize::MAX, |distance| at + distance);
@@ -84,7 +93,7 @@ impl Csv {
                 }
                 Ok(_) if !all_utf8 && str::from_utf8(text).is_err() => Err(Refusal::NotUtf8),
                 Ok(_) if text == self.header.text => Err(Refusal::Other("it repeats the header".into())),
-                Ok((source, line)) => self.row(source, line, sink, block),
+                Ok((source, line)) => self.row(simd, source, line, sink, block),
                 Err(refusal) => Err(refusal),
             };
             if !sink.settle(block, outcome, number, text) {
@@ -116,24 +125,28 @@ impl Csv {
     }
 
     #[inline(always)]
-    fn row(&self, source: &[u8], line: Line, sink: &mut Sink, block: &mut Block) -> Result<(), Refusal> {
+    fn row(
+        &self,
+        simd: impl Simd,
+        source: &[u8],
+        line: Line,
+        sink: &mut Sink,
+        block: &mut Block,
+    ) -> Result<(), Refusal> {
         if line.cell_count() != self.header.names.len() {
             self.check_width(source, line)?;
         }
-        let span_of = |cell: Option<u32>| cell.map_or(0..0, |cell| line.cell(cell as usize));
-        let (start, features) = (block.numbers.len(), sink.numeric_columns);
-        block.numbers.resize(start + self.plan.numbers.len(), f64::NAN);
-        let mark = sink.notation.mark();
-        for (column, (number, &cell)) in
-            block.numbers[start..][..features].iter_mut().zip(&self.plan.numbers).enumerate()
-        {
-            *number = sink.numeric(column, source, span_of(cell), mark)?;
+        let (befores, ends) = (&line.0[..line.cell_count()], &line.0[1..]);
+        let span_of = |cell: u32| match (befores.get(cell as usize), ends.get(cell as usize)) {
+            (Some(&before), Some(&end)) => after(before)..end as usize,
+            _ => 0..0,
+        };
+        sink.numeric_features(simd, source, (&self.plan.features, span_of), &mut block.numbers)?;
+        for (column, &cell) in self.plan.numbers.iter().enumerate().skip(sink.numeric_columns) {
+            block.numbers.push(sink.number(column, source, span_of(cell), &mut block.classes)?);
         }
-        for (column, &cell) in self.plan.numbers.iter().enumerate().skip(features) {
-            block.numbers[start + column] = sink.number(column, source, span_of(cell), &mut block.classes)?;
-        }
-        for (column, &cell) in self.plan.words.iter().enumerate() {
-            sink.word(column, source, span_of(cell), &mut block.words)?;
+        if !self.plan.words.is_empty() {
+            sink.words(simd, source, (&self.plan.words, span_of), &mut block.words)?;
         }
         for &cell in &self.plan.strangers {
             sink.stranger(self.header.names[cell].as_bytes(), source, line.cell(cell), block)?;
