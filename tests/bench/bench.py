@@ -109,7 +109,9 @@ class Bench:
             undoing.append(run(self.eddy("quarantine", "bench", "--events", "1980001-1981000"), cores).seconds)
         learn, undo, start = (1000 * statistics.median(times) for times in (learning, undoing, starting))
         memory = self.peak_megabytes(tenth), self.peak_megabytes(csv)
-        print_row(f"`{stream.name}`", *memory, f"{learn:.0f} ms", f"{undo:.0f} ms, {undo / learn:.1%}", f"{start:.0f} ms")
+        print_row(
+            f"`{stream.name}`", *memory, f"{learn:.0f} ms", f"{undo:.0f} ms, {undo / learn:.1%}", f"{start:.0f} ms"
+        )
 
 
 def main() -> None:

@@ -233,21 +233,22 @@ impl Block {
         self.numbers_of(row).last().copied().filter(|target| !target.is_nan())
     }
 
-    pub(crate) fn missing_cells(&self) -> u64 {
+    pub(crate) fn filled_cells(&self) -> u64 {
         let (numbers, words) = (self.layout.span(Kind::Time).end, self.layout.span(Kind::Text).end);
         let empty_numbers = |cells: &[f64]| cells.iter().filter(|cell| cell.is_nan()).count();
         let empty_words =
             |bounds: &[u32]| bounds.iter().zip(&bounds[1..]).filter(|(start, end)| start == end).count();
+        let cells = self.rows() * (numbers + words);
         // One sweep settles the usual case, in which nothing is missing.
         let anywhere = || empty_numbers(&self.numbers) + empty_words(&self.words.bounds);
         if fearless_simd::dispatch!(crate::simd::level(), _ => anywhere()) == 0 {
-            return 0;
+            return cells as u64;
         }
         let in_row = |row| {
             let bounds = &self.words.bounds[row * self.layout.words.len()..][..=words];
             empty_numbers(&self.numbers_of(row)[..numbers]) + empty_words(bounds)
         };
-        ((0..self.rows()).map(in_row).sum::<usize>() - self.rejections.len() * (numbers + words)) as u64
+        (cells - (0..self.rows()).map(in_row).sum::<usize>()) as u64
     }
 
     /// How much the row counts: 1 unless it says otherwise.

@@ -3,8 +3,6 @@
 //! [`seal`] adds a format version and a checksum to what stands alone as a file. The journal and
 //! the snapshot store have their own checksums, and use [`write`] and [`read`].
 
-use std::io::Write;
-
 use bincode::Options;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -26,8 +24,8 @@ pub enum CodecError {
     Malformed(String),
 }
 
-/// Appends `value` to an in-memory sink, such as a buffer or a hasher.
-pub fn write<T: Serialize + ?Sized>(sink: impl Write, value: &T) {
+/// Appends `value` to `sink`.
+pub fn write<T: Serialize + ?Sized>(sink: &mut Vec<u8>, value: &T) {
     bincode::options().serialize_into(sink, value).expect("Eddy's types encode, and memory accepts them");
 }
 

@@ -6,7 +6,6 @@
 
 use std::any::Any;
 use std::fmt::Debug;
-use std::io::Write;
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -68,7 +67,7 @@ pub trait Learner: Debug + Send + Sync + Any {
 pub(crate) trait Boxed: Learner {
     fn clone_boxed(&self) -> Box<dyn Boxed>;
     fn catch_up_boxed(&mut self, live: &dyn Boxed);
-    fn write(&self, sink: &mut dyn Write);
+    fn write(&self, sink: &mut Vec<u8>);
 }
 
 impl<L: Learner + Clone + Serialize + DeserializeOwned> Boxed for L {
@@ -80,7 +79,7 @@ impl<L: Learner + Clone + Serialize + DeserializeOwned> Boxed for L {
         self.catch_up((live as &dyn Any).downcast_ref().expect("a clone has its original's type"));
     }
 
-    fn write(&self, sink: &mut dyn Write) {
+    fn write(&self, sink: &mut Vec<u8>) {
         codec::write(sink, self);
     }
 }

@@ -5,11 +5,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::codec::{self, CodecError};
 use crate::features::{Batch, Features, Scaler, Token, hash_word};
@@ -134,14 +133,9 @@ impl Model {
         &self.state.names.classes
     }
 
-    fn write(&self, sink: &mut dyn Write) {
-        codec::write(&mut *sink, &self.state);
-        self.learner.write(sink);
-    }
-
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.write(&mut bytes);
+        let mut bytes = codec::to_vec(&self.state);
+        self.learner.write(&mut bytes);
         bytes
     }
 
@@ -152,15 +146,7 @@ impl Model {
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
-        self.fingerprint_and_size().0
-    }
-
-    /// The fingerprint and the length of [`to_bytes`](Self::to_bytes), without holding those bytes.
-    pub fn fingerprint_and_size(&self) -> (Fingerprint, usize) {
-        let mut sink = BufWriter::new(Measure::default());
-        self.write(&mut sink);
-        let Ok(Measure { hasher, size }) = sink.into_inner() else { unreachable!("hashing cannot fail") };
-        (Fingerprint(hasher.digest128().to_be_bytes()), size)
+        Fingerprint::of(&self.to_bytes())
     }
 
     /// A copy that may later [`catch_up`](Self::catch_up), and must never learn.
@@ -264,24 +250,6 @@ impl Model {
         }
         self.state.scaler.grow_to(first + columns.len());
         cursor.row.bind(&self.state, cursor.batch);
-    }
-}
-
-#[derive(Default)]
-struct Measure {
-    hasher: Xxh3Default,
-    size: usize,
-}
-
-impl Write for Measure {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.hasher.update(bytes);
-        self.size += bytes.len();
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }
 

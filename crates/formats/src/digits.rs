@@ -40,18 +40,22 @@ fn spelled<S: Simd>(digits: u64x4<S>) -> f64x4<S> {
     f64x4::from_bits(whole | TWO_52.to_bits()) - TWO_52
 }
 
-/// Reads the eight bytes that end `back` bytes before each cell's end. `lengths` has each cell's in all its lane's bytes.
+/// The eight bytes that end `back` bytes before each cell's end.
 #[inline(always)]
-fn eight<S: Simd>(source: &[u8], ends: [usize; 4], back: u8, lengths: i8x32<S>, mark: u8) -> Eight<S> {
-    let simd = lengths.simd;
+fn windows<S: Simd>(simd: S, source: &[u8], ends: [usize; 4], back: u8) -> u64x4<S> {
     let window = |end: usize| {
         let window = source.get(..end.wrapping_sub(back.into())).and_then(<[u8]>::last_chunk);
         // Zero bytes are strays, so a cell too near the start is left unread.
         window.map_or(0, |window| u64::from_le_bytes(*window))
     };
-    let bytes: u8x32<S> =
-        u64x4::load_array(simd, [window(ends[0]), window(ends[1]), window(ends[2]), window(ends[3])])
-            .bitcast();
+    u64x4::load_array(simd, [window(ends[0]), window(ends[1]), window(ends[2]), window(ends[3])])
+}
+
+/// Reads those eight bytes. `lengths` has each cell's in all of its lane's bytes.
+#[inline(always)]
+fn eight<S: Simd>(source: &[u8], ends: [usize; 4], back: u8, lengths: i8x32<S>, mark: u8) -> Eight<S> {
+    let simd = lengths.simd;
+    let bytes: u8x32<S> = windows(simd, source, ends, back).bitcast();
     let from_end: i8x32<S> = u64x4::splat(simd, 0x0001_0203_0405_0607 + ONES * u64::from(back)).bitcast();
     let lanes = |mask: <u8x32<S> as SimdBase<S>>::Mask| mask.to_vector().bitcast::<u64x4<S>>();
 
@@ -136,36 +140,95 @@ fn long_quotient<S: Simd>(
     // The correction is good to far better than this margin, so only a near tie is in doubt.
     let margin = rough * 1e-28;
     let quotient = rough + (correction + margin);
-    (quotient, quotient.simd_eq(rough + (correction - margin)) & high.simd_lt(TWO_52) & divisor.simd_le(1e22))
+    (quotient, quotient.simd_eq(rough + (correction - margin)) & high.simd_lt(TWO_52))
+}
+
+/// Takes an exponent such as `e-05` off a cell, and returns ten to it as a factor and a divisor.
+#[inline(always)]
+fn split_exponent(source: &[u8], cell: &mut Range<usize>) -> (f64, f64) {
+    const POWERS: [f64; 23] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17,
+        1e18, 1e19, 1e20, 1e21, 1e22,
+    ];
+    let [_, .., b'e' | b'E', sign @ (b'+' | b'-'), tens @ b'0'..=b'9', ones @ b'0'..=b'9'] =
+        source[cell.clone()]
+    else {
+        return (1.0, 1.0);
+    };
+    let Some(&power) = POWERS.get(usize::from((tens - b'0') * 10 + (ones - b'0'))) else { return (1.0, 1.0) };
+    cell.end -= 4;
+    std::hint::select_unpredictable(sign == b'+', (power, 1.0), (1.0, power))
 }
 
 /// The numbers in four cells; NaN for an empty one.
 #[inline(always)]
-pub fn read_four<S: Simd>(simd: S, source: &[u8], cells: [Range<usize>; 4], mark: u8) -> f64x4<S> {
-    let ends = [cells[0].end, cells[1].end, cells[2].end, cells[3].end];
-    let length = |cell: usize| (cells[cell].end - cells[cell].start) as u64;
+pub fn read_four<S: Simd>(simd: S, source: &[u8], mut cells: [Range<usize>; 4], mark: u8) -> f64x4<S> {
+    let fourth_from_end = (windows(simd, source, ends_of(&cells), 0) >> 32) & 0xdf;
+    if !fourth_from_end.simd_eq(u64::from(b'E')).any_true() {
+        return read_scaled(simd, source, cells, mark, None);
+    }
+    let (mut factors, mut divisors) = ([1.0; 4], [1.0; 4]);
+    for (lane, cell) in cells.iter_mut().enumerate() {
+        (factors[lane], divisors[lane]) = split_exponent(source, cell);
+    }
+    read_scaled(
+        simd,
+        source,
+        cells,
+        mark,
+        Some((f64x4::load_array(simd, factors), f64x4::load_array(simd, divisors))),
+    )
+}
+
+#[inline(always)]
+fn ends_of(cells: &[Range<usize>; 4]) -> [usize; 4] {
+    [cells[0].end, cells[1].end, cells[2].end, cells[3].end]
+}
+
+#[inline(always)]
+fn read_scaled<S: Simd>(
+    simd: S,
+    source: &[u8],
+    cells: [Range<usize>; 4],
+    mark: u8,
+    exponents: Option<(f64x4<S>, f64x4<S>)>,
+) -> f64x4<S> {
+    let (ends, length) = (ends_of(&cells), |cell: usize| (cells[cell].end - cells[cell].start) as u64);
     let lengths = u64x4::load_array(simd, [length(0), length(1), length(2), length(3)]);
     let lowest_byte: u8x32<S> = u64x4::load_array(simd, [0, 8 * ONES, 0, 8 * ONES]).bitcast();
     let spread: i8x32<S> = lengths.bitcast::<u8x32<S>>().swizzle_dyn_within_blocks(lowest_byte).bitcast();
-    let longer_than = |limit: i64| lengths.cast_signed().simd_gt(limit);
+    let lengths = lengths.cast_signed();
 
     let low = eight(source, ends, 0, spread, mark);
-    let (whole, size, sure) = if !longer_than(8).any_true() {
-        (low, low.digits / low.divisor(), mask64x4::splat(simd, true))
-    } else if !longer_than(16).any_true() {
-        // Both operands are exact, so the quotient is correctly rounded.
-        let whole = low.after(eight(source, ends, 8, spread, mark), low.room());
-        (whole, whole.digits / whole.divisor(), mask64x4::splat(simd, true))
-    } else {
-        let middle = eight(source, ends, 8, spread, mark);
-        let high = middle.after(eight(source, ends, 16, spread, mark), middle.room());
-        let whole = low.after(high, low.room());
-        let (size, sure) = long_quotient(high.digits, low.room(), low.digits, whole.divisor());
-        (whole, size, sure & !longer_than(24))
-    };
+    let (mut whole, mut high) = (low, None);
+    if lengths.simd_gt(8).any_true() {
+        let mut above = eight(source, ends, 8, spread, mark);
+        if lengths.simd_gt(16).any_true() {
+            above = above.after(eight(source, ends, 16, spread, mark), above.room());
+            high = Some(above.digits);
+        }
+        whole = low.after(above, low.room());
+    }
+
+    // Powers of ten are exact up to 1e22, and one operation on exact operands is correctly rounded.
+    let (mut digits, mut divisor, mut sure) = (whole.digits, whole.divisor(), mask64x4::splat(simd, true));
+    if let Some((factor, more_divisor)) = exponents {
+        let (net, is_whole) = (divisor * more_divisor, factor.simd_gt(divisor * more_divisor));
+        sure = net.simd_le(1e22) & (digits.simd_lt(TWO_52) | (!is_whole & lengths.simd_gt(16)));
+        digits *= (factor / net).max(1.0);
+        divisor = (net / factor).max(1.0);
+    }
+    let mut size = digits / divisor;
+    if let Some(high) = high {
+        let (long_size, long_sure) = long_quotient(high, low.room(), low.digits, divisor);
+        let is_long = whole.digits.simd_ge(TWO_52);
+        size = is_long.select(long_size, size);
+        sure &= (long_sure | !is_long) & divisor.simd_le(1e22) & !lengths.simd_gt(24);
+    }
+
     let signed = whole.minus.simd_eq(0).select(size, f64x4::splat(simd, 0.0) - size);
     let plain = sure & whole.stray.simd_eq(0) & !whole.digit.simd_eq(0);
-    let otherwise = longer_than(0).select(f64x4::splat(simd, UNREAD), f64x4::splat(simd, f64::NAN));
+    let otherwise = lengths.simd_gt(0).select(f64x4::splat(simd, UNREAD), f64x4::splat(simd, f64::NAN));
     plain.select(signed, otherwise)
 }
 
@@ -193,6 +256,7 @@ mod tests {
             "-?[0-9]{0,17}\\.?[0-9]{0,12}",
             "-?0\\.0{0,6}[0-9]{15,18}",
             "[-+0-9.,e /:é]{0,20}",
+            "-?[0-9]{0,9}\\.?[0-9]{0,16}[eE][-+][0-2][0-9]",
             (-1e3..1e3f64).prop_map(|number| number.to_string()),
             // Halfway between two numbers, and just beside that.
             (1u64 << 53..1 << 54, "\\.0{0,4}1?")
@@ -216,7 +280,7 @@ mod tests {
 
     #[test]
     fn usual_numbers_are_not_left_unread() {
-        let texts = ["-0.1234", "12", "-1234.567891", "-0.05644299999999999"].map(String::from);
+        let texts = ["-0.1234", "1.2e+01", "-1234.567891", "-0.05644299999999999"].map(String::from);
         assert_eq!(
             read(&texts, eddy_core::simd::level()),
             [-0.1234, 12.0, -1234.567891, -0.05644299999999999]

@@ -151,6 +151,9 @@ fn distinct<'a>(values: impl IntoIterator<Item = &'a str>) -> usize {
 
 /// Whether `fits` holds for all but a few values, which are then faults and not categories.
 fn mostly(values: &[&str], fits: impl Fn(&str) -> bool) -> bool {
+    if !values.iter().step_by(values.len() / 64 + 1).any(|value| fits(value)) {
+        return false;
+    }
     let (fitting, others): (Vec<&str>, Vec<&str>) = values.iter().partition(|value| fits(value));
     let few_kinds = || distinct(others.iter().copied()) * 10 <= distinct(fitting.iter().copied());
     fitting.len() > others.len() && (others.len() <= (values.len() / 50).max(1) || few_kinds())

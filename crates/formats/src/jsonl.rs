@@ -95,6 +95,7 @@ impl JsonLines {
     #[inline(always)]
     fn parse_lines(&mut self, simd: impl Simd, chunk: &Chunk, sink: &mut Sink, block: &mut Block) {
         let (bytes, row) = (chunk.bytes(), &mut self.row);
+        let no_prefix = Prefix::default();
         let all_utf8 = self.separators.all_ascii || str::from_utf8(bytes).is_ok();
         for (line, number) in self.separators.lines().zip(chunk.first_line..) {
             let text = &bytes[line.span()];
@@ -102,7 +103,7 @@ impl JsonLines {
                 continue;
             }
             let mut outcome = Ok(());
-            if !all_utf8 || flat_row(simd, bytes, line, sink, row, block).is_none() {
+            if !all_utf8 || flat_row(simd, bytes, line, &no_prefix, sink, row, block).is_none() {
                 block.discard_open_row();
                 outcome = any_row(text, sink, row, block);
             }
@@ -119,6 +120,7 @@ fn flat_row(
     simd: impl Simd,
     bytes: &[u8],
     line: Line,
+    no_prefix: &Prefix,
     sink: &mut Sink,
     row: &mut NamedRow,
     block: &mut Block,
@@ -137,7 +139,7 @@ fn flat_row(
         return None;
     }
     row.open(sink);
-    let (mut places, no_prefix) = (&line.0[1..], Prefix::default());
+    let mut places = &line.0[1..];
     for position in 0.. {
         let &[open, close, next, ..] = places else { return None };
         let (name, between) = (after(open)..close as usize, after(close)..next as usize);
@@ -156,7 +158,7 @@ fn flat_row(
             (is_number(literal) || matches!(literal, b"true" | b"false" | b"null"))
                 .then_some(bytes[value.end])?
         };
-        match sink.names.find(position, &no_prefix, bytes, name.clone()) {
+        match sink.names.find(simd, position, no_prefix, bytes, name.clone()) {
             Some(place) => row.note(sink, place, value).then_some(())?,
             None => unplaced(str::from_utf8(&bytes[name]).ok()?, bytes, value, sink, block)?,
         }

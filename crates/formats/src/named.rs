@@ -8,7 +8,7 @@ use fearless_simd::Simd;
 
 use crate::sink::{Refusal, Sink};
 
-type Span = (u32, u32);
+pub type Span = (u32, u32);
 /// No value can be here, since its name comes before it.
 const UNSEEN: Span = (0, 0);
 
@@ -16,6 +16,7 @@ const UNSEEN: Span = (0, 0);
 pub struct NamedRow {
     /// The numeric features, padded to a multiple of four.
     features: Vec<Span>,
+    feature_count: usize,
     other_numbers: Vec<Span>,
     words: Vec<Span>,
 }
@@ -23,6 +24,7 @@ pub struct NamedRow {
 impl NamedRow {
     #[inline(always)]
     pub fn open(&mut self, sink: &Sink) {
+        self.feature_count = sink.numeric_columns;
         let sizes =
             [sink.numeric_columns.next_multiple_of(4), sink.layout.numbers.len(), sink.layout.words.len()];
         for (spans, size) in
@@ -41,11 +43,13 @@ impl NamedRow {
             Place::Number(column) => &mut self.other_numbers[column],
             Place::Word(column) => &mut self.words[column],
         };
-        let is_first = span.1 == 0;
-        if is_first {
-            *span = (value.start as u32, value.end as u32);
-        }
-        is_first
+        note(span, value)
+    }
+
+    /// Where each numeric feature's value is, for [`note`].
+    #[inline(always)]
+    pub fn features_mut(&mut self) -> &mut [Span] {
+        &mut self.features[..self.feature_count]
     }
 
     #[inline(always)]
@@ -79,6 +83,15 @@ impl NamedRow {
             sink.words(simd, source, (&self.words, span_of), &mut block.words)
         }
     }
+}
+
+#[inline(always)]
+pub fn note(span: &mut Span, value: Range<usize>) -> bool {
+    let is_first = span.1 == 0;
+    if is_first {
+        *span = (value.start as u32, value.end as u32);
+    }
+    is_first
 }
 
 #[cold]

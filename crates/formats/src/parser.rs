@@ -41,6 +41,7 @@ impl Parts for Cells {
 
     fn feature(
         &mut self,
+        _: impl fearless_simd::Simd,
         namespace: &Namespace,
         (names, name): vw::Name,
         source: &[u8],

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 
 use crate::digits::{self, UNREAD};
 use crate::names::Names;
-use crate::value::{Notation, is_missing, is_plain_word, plain_number};
+use crate::value::{Notation, is_long_plain_word, is_missing, is_plain_word, plain_number};
 use crate::{Purpose, time, write};
 
 const MAX_LABEL_BYTES: usize = 256;
@@ -50,6 +50,14 @@ pub struct Sink {
 
 fn text(source: &[u8], span: Range<usize>) -> Result<&str, Refusal> {
     str::from_utf8(&source[span]).map(str::trim).map_err(|_| Refusal::NotUtf8)
+}
+
+/// Writes a word at `start`, leaving as much room after it as there was, and returns its end.
+#[inline]
+fn write_at(bytes: &mut Vec<u8>, start: usize, word: &[u8]) -> usize {
+    bytes.extend_from_slice(word);
+    bytes[start..][..word.len()].copy_from_slice(word);
+    start + word.len()
 }
 
 fn misfit(column: &str, text: &str, wanted: &str) -> Refusal {
@@ -102,7 +110,7 @@ impl Sink {
         let reason = match refusal {
             Refusal::NewColumn if !self.columns_settled => return self.met_new_column = true,
             Refusal::NewColumn => format!("it would bring the model past its limit of {MAX_COLUMNS} columns"),
-            Refusal::NotUtf8 => "it is not UTF-8".into(),
+            Refusal::NotUtf8 => "it is not UTF-8 (name another encoding, as in --encoding latin1)".into(),
             Refusal::OpenQuote => "a quote in it does not close at the end of a cell".into(),
             Refusal::Other(reason) => reason,
         };
@@ -258,6 +266,10 @@ impl Sink {
                     end += length;
                 }
                 _ if length == 0 => {}
+                _ if length > 16 && column != self.baseline && is_long_plain_word(&source[span.clone()]) => {
+                    end = write_at(&mut words.bytes, end, &source[span]);
+                    bytes = words.bytes.as_mut_slice();
+                }
                 _ => {
                     end = self.any_word(column, text(source, span)?, &mut words.bytes, end)?;
                     bytes = words.bytes.as_mut_slice();
@@ -269,7 +281,6 @@ impl Sink {
         Ok(())
     }
 
-    /// Writes a word at `start`, leaving as much room after it as there was, and returns its end.
     #[inline(never)]
     fn any_word(
         &self,
@@ -285,9 +296,7 @@ impl Sink {
             }
             false => self.notation.word(text),
         };
-        bytes.resize(bytes.len() + word.len(), 0);
-        bytes[start..][..word.len()].copy_from_slice(word.as_bytes());
-        Ok(start + word.len())
+        Ok(write_at(bytes, start, word.as_bytes()))
     }
 
     /// Takes a cell whose name is not among the spec's columns.

@@ -8,6 +8,12 @@ use jiff::tz::Offset;
 
 /// Reads a date, with or without a time. A number is not a date.
 pub fn date(text: &str, order: Option<DateOrder>) -> Option<f64> {
+    if !(6..48).contains(&text.len())
+        || !text.contains(['-', '/', '.', ' '])
+        || !text.contains(|c: char| c.is_ascii_digit())
+    {
+        return None;
+    }
     // ISO 8601 would also read 20240102, which is as likely an id.
     let iso = text.as_bytes().get(4).filter(|&&byte| byte == b'-').and_then(|_| Pieces::parse(text).ok());
     let (civil, offset) = match iso {

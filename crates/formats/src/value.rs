@@ -88,6 +88,13 @@ pub(crate) fn is_plain_word<S: Simd>(simd: S, window: &[u8; 16], length: usize, 
     length > usize::from(SHORTEST[usize::from(first)]) && last.is_ascii_graphic() && !respelled
 }
 
+/// The same for a longer word, which only padding or being a decimal number could change.
+#[inline(always)]
+pub(crate) fn is_long_plain_word(word: &[u8]) -> bool {
+    let is_decimal = || word.iter().all(|byte| (b','..=b'9').contains(byte));
+    matches!(word, [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() && !is_decimal())
+}
+
 fn all_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

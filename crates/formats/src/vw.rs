@@ -4,16 +4,16 @@
 
 use std::ops::Range;
 
-use eddy_core::block::Place;
+use eddy_core::block::{Place, Sparse, Strings};
 use eddy_core::spec::MAX_MAGNITUDE;
 use eddy_core::{Block, Kind};
-use fearless_simd::Simd;
+use fearless_simd::{Fallback, prelude::*, u8x16};
 use memchr::memchr;
 
 use crate::chunks::Chunk;
-use crate::named::NamedRow;
+use crate::named::{self, NamedRow};
 use crate::names::Prefix;
-use crate::scan::{Line, Separators};
+use crate::scan::{Line, Separators, after};
 use crate::sink::{Refusal, Sink};
 use crate::value::plain_number;
 
@@ -26,11 +26,38 @@ pub const TAG: &str = "_tag";
 /// A feature's name, as a span of some bytes.
 pub type Name<'a> = (&'a [u8], Range<usize>);
 
+/// The words still to come in a line, as the separators around them.
+#[derive(Clone, Copy)]
+pub struct Words<'a>(&'a [u32]);
+
+impl Iterator for Words<'_> {
+    type Item = Range<usize>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Range<usize>> {
+        let &[before, end, ..] = self.0 else { return None };
+        self.0 = &self.0[1..];
+        Some(after(before)..end as usize)
+    }
+}
+
 /// Receives the parts of a line, as spans of `source`.
 pub trait Parts {
+    /// May take the next features itself, if it has a quicker way, and returns the words that are left.
+    fn usual_features<'a>(
+        &mut self,
+        _: impl Simd,
+        _: &Namespace,
+        _source: &[u8],
+        words: Words<'a>,
+    ) -> Words<'a> {
+        words
+    }
+
     fn head(&mut self, column: &'static str, source: &[u8], value: Range<usize>) -> Result<(), Refusal>;
     fn feature(
         &mut self,
+        simd: impl Simd,
         namespace: &Namespace,
         name: Name,
         source: &[u8],
@@ -88,7 +115,9 @@ impl Vw {
         let lines = self.separators.lines().filter(|line| !is_blank(&bytes[line.span()], self.libsvm));
         let split = lines.filter_map(|line| {
             let mut parts = P::default();
-            split_line(bytes, line, self.libsvm, &mut self.namespace, &mut parts).ok().map(|()| parts)
+            split_line(Fallback::new(), bytes, line, self.libsvm, &mut self.namespace, &mut parts)
+                .ok()
+                .map(|()| parts)
         });
         split.collect()
     }
@@ -109,10 +138,16 @@ impl Vw {
             }
             self.cells.open(sink);
             self.additions.clear();
-            let mut row =
-                Row { sink, cells: &mut self.cells, additions: &mut self.additions, block, position: 0 };
+            let mut row = Row {
+                sink,
+                cells: &mut self.cells,
+                additions: &mut self.additions,
+                block,
+                libsvm: self.libsvm,
+                position: 0,
+            };
             let outcome = match all_utf8 || str::from_utf8(text).is_ok() {
-                true => split_line(bytes, line, self.libsvm, &mut self.namespace, &mut row),
+                true => split_line(simd, bytes, line, self.libsvm, &mut self.namespace, &mut row),
                 false => Err(Refusal::NotUtf8),
             };
             let outcome = match outcome {
@@ -133,13 +168,14 @@ fn is_blank(line: &[u8], libsvm: bool) -> bool {
 
 #[inline(always)]
 fn split_line(
+    simd: impl Simd,
     bytes: &[u8],
     line: Line,
     libsvm: bool,
     namespace: &mut Namespace,
     parts: &mut impl Parts,
 ) -> Result<(), Refusal> {
-    let mut words = (0..line.cell_count()).map(|index| line.cell(index));
+    let mut words = Words(line.0);
     let before_bar = |word: &Range<usize>| !libsvm && bytes.get(word.end) == Some(&b'|');
     let mut opens_namespace = false;
     let mut numbers = [LABEL, WEIGHT, BASE].into_iter();
@@ -165,7 +201,11 @@ fn split_line(
     }
 
     let mut anonymous = 0;
-    for word in words {
+    loop {
+        if !opens_namespace {
+            words = parts.usual_features(simd, namespace, bytes, words);
+        }
+        let Some(word) = words.next() else { break };
         if std::mem::replace(&mut opens_namespace, before_bar(&word)) {
             open_namespace(namespace, bytes, word)?;
             anonymous = 0;
@@ -180,10 +220,10 @@ fn split_line(
                 }
                 (name, Some(value)) if name.is_empty() => {
                     let place = anonymous.to_string();
-                    parts.feature(namespace, (place.as_bytes(), 0..place.len()), bytes, Some(value))?;
+                    parts.feature(simd, namespace, (place.as_bytes(), 0..place.len()), bytes, Some(value))?;
                     anonymous += 1;
                 }
-                (name, value) => parts.feature(namespace, (bytes, name), bytes, value)?,
+                (name, value) => parts.feature(simd, namespace, (bytes, name), bytes, value)?,
             }
         }
     }
@@ -193,7 +233,7 @@ fn split_line(
 #[inline(always)]
 fn open_namespace(namespace: &mut Namespace, bytes: &[u8], word: Range<usize>) -> Result<(), Refusal> {
     let (name, scale) = split_at_colon(bytes, word);
-    namespace.prefix.set(&bytes[name]);
+    namespace.prefix.set(bytes, name);
     let scale = scale.map_or(Some(1.0), |scale| plain_number(bytes, scale, b'.'));
     namespace.scale =
         scale.ok_or_else(|| Refusal::Other("the scale of a namespace in it is not a number".into()))?;
@@ -206,10 +246,81 @@ struct Row<'a> {
     /// What is added to numeric columns by repeats, scaled namespaces and bare names.
     additions: &'a mut Vec<(usize, f64)>,
     block: &'a mut Block,
+    libsvm: bool,
+    /// How many features have been looked for among the columns.
     position: usize,
 }
 
 impl Parts for Row<'_> {
+    /// Takes a run of columns that stand where they did in the last row, and then a run of bare sparse names.
+    #[inline(always)]
+    fn usual_features<'a>(
+        &mut self,
+        simd: impl Simd,
+        namespace: &Namespace,
+        source: &[u8],
+        mut words: Words<'a>,
+    ) -> Words<'a> {
+        // The next word, if no bar follows it: its span, its first 16 bytes, and where a colon is in those.
+        let peek = |mut words: Words<'a>| {
+            let word = words.next()?;
+            let window = source.get(word.start..word.start + 16)?.first_chunk::<16>()?;
+            let colon = (u8x16::load_array_ref(simd, window).simd_eq(b':').to_bitmask() as u32)
+                .trailing_zeros() as usize;
+            (*source.get(word.end)? != b'|').then_some((word, window, colon, words))
+        };
+        let (prefix, names) = (&namespace.prefix, &self.sink.names);
+        if namespace.scale != 1.0 {
+            return words;
+        }
+        let (mut taken, features) = (0, self.cells.features_mut());
+        for (recent, word) in names.recent(self.position).iter().zip(words.0.windows(2)) {
+            let (start, end) = (after(word[0]), word[1] as usize);
+            let value = start + usize::from(recent.length) + 1;
+            let Some(window) = source.get(start..start + 16).and_then(<[u8]>::first_chunk) else { break };
+            let Place::Number(column) = recent.place else { break };
+            let is_usual =
+                recent.starts(simd, window, prefix) && window[usize::from(recent.length) % 16] == b':';
+            if !is_usual
+                || source.get(end) == Some(&b'|')
+                || !features.get_mut(column).is_some_and(|span| named::note(span, value..end))
+            {
+                break;
+            }
+            taken += 1;
+        }
+        (self.position, words) = (self.position + taken, Words(&words.0[taken..]));
+
+        let is_bare = |length: usize, window: &[u8; 16], colon: usize| {
+            (1..=colon.min(16)).contains(&length)
+                && !names.may_have(prefix.length + length, window[(length - 1) % 16])
+        };
+        let Some(start) = prefix.bytes.first_chunk::<16>().filter(|_| prefix.length <= 16 && !self.libsvm)
+        else {
+            return words;
+        };
+        if peek(words).is_some_and(|(word, window, colon, _)| is_bare(word.len(), window, colon)) {
+            let Sparse { names: Strings { bytes, bounds }, values, .. } = &mut self.block.sparse;
+            let mut end = bytes.len();
+            // Each part is copied 16 bytes at a time, over the excess of the one before.
+            bytes.resize(end + 32 * words.0.len().min(64), 0);
+            let room = bytes.as_mut_slice();
+            while let Some((word, window, colon, rest)) = peek(words)
+                && is_bare(word.end - word.start, window, colon)
+                && let Some(name) = room.get_mut(end..end + 32)
+            {
+                name[..16].copy_from_slice(start);
+                name[prefix.length..][..16].copy_from_slice(window);
+                end += prefix.length + word.end - word.start;
+                bounds.push(end as u32);
+                words = rest;
+            }
+            bytes.truncate(end);
+            values.resize(bounds.len() - 1, 1.0);
+        }
+        words
+    }
+
     #[inline(always)]
     fn head(&mut self, column: &'static str, _: &[u8], value: Range<usize>) -> Result<(), Refusal> {
         let place = match column {
@@ -225,6 +336,7 @@ impl Parts for Row<'_> {
     #[inline(always)]
     fn feature(
         &mut self,
+        simd: impl Simd,
         namespace: &Namespace,
         (names, name): Name,
         source: &[u8],
@@ -232,7 +344,7 @@ impl Parts for Row<'_> {
     ) -> Result<(), Refusal> {
         let Self { sink, block, .. } = self;
         self.position += 1;
-        match (sink.names.find(self.position, &namespace.prefix, names, name.clone()), value) {
+        match (sink.names.find(simd, self.position - 1, &namespace.prefix, names, name.clone()), value) {
             (Some(place), Some(value))
                 if namespace.scale == 1.0 && self.cells.note(sink, place, value.clone()) =>
             {

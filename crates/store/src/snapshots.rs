@@ -3,9 +3,9 @@
 //! A model's fingerprint is the hash of its bytes, so whatever is loaded is checked, and a
 //! snapshot can be missing but never wrong. Only kept files cannot be rebuilt from the journal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use eddy_core::Fingerprint;
@@ -16,7 +16,8 @@ use crate::{At, Lock, ModelDir, StoreError};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shelf {
-    /// The newest version, in a file, so that reading a model never has to open sled.
+    /// The newest few versions, so that neither reading a model nor undoing a recent burst has to
+    /// open sled. They wait in memory, and become files at [`Snapshots::sync`].
     Latest,
     /// The base and pinned versions, in synced files.
     Kept,
@@ -27,14 +28,21 @@ pub enum Shelf {
 pub struct Snapshots {
     dir: ModelDir,
     writable: bool,
+    unwritten: BTreeMap<Fingerprint, Vec<u8>>,
     /// Opened when it is first needed.
     sled: Option<(Chunked, Lock)>,
+}
+
+fn write(path: &Path, bytes: &[u8], survives: Survives) -> Result<(), StoreError> {
+    let folder = path.parent().expect("it was joined to one");
+    files::create_dir(folder).at(folder)?;
+    files::replace(path, bytes, survives)
 }
 
 impl Snapshots {
     /// Only the holder of the model's lock may open them as `writable`. Otherwise saving does nothing.
     pub fn new(dir: &ModelDir, writable: bool) -> Self {
-        Self { dir: dir.clone(), writable, sled: None }
+        Self { dir: dir.clone(), writable, unwritten: BTreeMap::new(), sled: None }
     }
 
     pub fn kept_path(&self, fingerprint: Fingerprint) -> PathBuf {
@@ -45,21 +53,27 @@ impl Snapshots {
         self.dir.join("latest").join(format!("{fingerprint}.model"))
     }
 
-    pub fn save(&mut self, shelf: Shelf, fingerprint: Fingerprint, bytes: &[u8]) -> Result<(), StoreError> {
-        let (path, survives) = match shelf {
-            _ if !self.writable => return Ok(()),
-            Shelf::Sled => return self.on_sled(|sled| sled.put(fingerprint, bytes)),
-            Shelf::Latest => (self.latest_path(fingerprint), Survives::Kill),
-            Shelf::Kept => (self.kept_path(fingerprint), Survives::PowerLoss),
-        };
-        let folder = path.parent().expect("it was joined to one");
-        files::create_dir(folder).at(folder)?;
-        files::replace(&path, bytes, survives)
+    pub fn save(
+        &mut self,
+        shelf: Shelf,
+        fingerprint: Fingerprint,
+        bytes: impl AsRef<[u8]> + Into<Vec<u8>>,
+    ) -> Result<(), StoreError> {
+        match shelf {
+            _ if !self.writable => {}
+            Shelf::Sled => self.on_sled(|sled| sled.put(fingerprint, bytes.as_ref()))?,
+            Shelf::Kept => write(&self.kept_path(fingerprint), bytes.as_ref(), Survives::PowerLoss)?,
+            Shelf::Latest => drop(self.unwritten.insert(fingerprint, bytes.into())),
+        }
+        Ok(())
     }
 
     pub fn load(&mut self, shelf: Shelf, fingerprint: Fingerprint) -> Result<Option<Vec<u8>>, StoreError> {
         let read = |path: PathBuf| files::absent_is_fine(fs::read(&path)).at(&path);
         let bytes = match shelf {
+            Shelf::Latest if let Some(bytes) = self.unwritten.get(&fingerprint) => {
+                return Ok(Some(bytes.clone()));
+            }
             Shelf::Latest => read(self.latest_path(fingerprint))?,
             Shelf::Kept => read(self.kept_path(fingerprint))?,
             Shelf::Sled => self.on_sled(|sled| sled.get(fingerprint))?,
@@ -69,6 +83,7 @@ impl Snapshots {
 
     /// Deletes all others from a shelf. sled is tidied only if it is open anyway.
     pub fn retain(&mut self, shelf: Shelf, wanted: &BTreeSet<Fingerprint>) -> Result<(), StoreError> {
+        self.unwritten.retain(|fingerprint, _| shelf != Shelf::Latest || wanted.contains(fingerprint));
         let folder = match shelf {
             Shelf::Sled if self.writable && self.sled.is_some() => {
                 return self.on_sled(|sled| sled.retain(wanted));
@@ -85,6 +100,9 @@ impl Snapshots {
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
+        for (fingerprint, bytes) in std::mem::take(&mut self.unwritten) {
+            write(&self.latest_path(fingerprint), &bytes, Survives::Kill)?;
+        }
         if self.sled.is_some() { self.on_sled(Chunked::sync) } else { Ok(()) }
     }
 

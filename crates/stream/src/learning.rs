@@ -19,8 +19,8 @@ use crate::report::Report;
 pub struct Tally {
     pub events: u64,
     pub rejected: u64,
-    /// Empty cells in the feature columns of rows that were not rejected.
-    pub missing_cells: u64,
+    /// Cells of feature columns that have a value.
+    pub filled_cells: u64,
     pub scorer: Scorer,
 }
 
@@ -58,7 +58,7 @@ impl Observer for () {}
 
 impl Tally {
     pub fn new(spec: &Spec) -> Self {
-        Self { events: 0, rejected: 0, missing_cells: 0, scorer: Scorer::new(spec) }
+        Self { events: 0, rejected: 0, filled_cells: 0, scorer: Scorer::new(spec) }
     }
 
     /// Predicts, scores and learns each row in turn. If the observer fails, the block is still
@@ -71,7 +71,7 @@ impl Tally {
     ) -> io::Result<()> {
         let (block, mut watching) = (&batch.block, Ok(observer.wants_predictions()));
         let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
-        self.missing_cells += batch.missing_cells();
+        self.filled_cells += batch.filled_cells();
         for row in 0..block.rows() {
             self.events += 1;
             let event = self.events;

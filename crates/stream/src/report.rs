@@ -79,7 +79,8 @@ impl Report {
             events: tally.events,
             learned,
             rejected: tally.rejected,
-            missing_cells: tally.missing_cells,
+            missing_cells: (spec.features().count() as u64 * (tally.events - tally.rejected))
+                .saturating_sub(tally.filled_cells),
             fingerprint,
             beats_baselines: overall.scored > 0 && overall.unbeaten().is_empty(),
             overall,

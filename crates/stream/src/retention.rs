@@ -1,5 +1,8 @@
 //! What keeps history bounded: when versions are taken, which are kept, and how far the journal reaches.
 
+use std::collections::BTreeSet;
+
+use eddy_core::Fingerprint;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +17,9 @@ const SEGMENTS_PER_LIMIT: u64 = 8;
 /// A slow stream gets a version at least this often.
 const VERSION_AGE: SignedDuration = SignedDuration::from_mins(10);
 /// Writing this many bytes of a snapshot to sled costs about as much as learning an event.
-const SNAPSHOT_BYTES_PER_EVENT: u64 = 32;
+const SNAPSHOT_BYTES_PER_EVENT: u64 = 16;
+/// The most that the latest versions but the newest may take, in memory and on disk.
+const LATEST_BYTES: usize = 20 << 20;
 const MOST_BOOKMARKS: usize = 10_000;
 
 /// How much journal is kept, and so how far back repair reaches.
@@ -42,6 +47,18 @@ pub(crate) fn is_worth_storing(number: u64, size: usize, events: u64) -> bool {
 }
 
 impl Ledger {
+    /// The newest version, and up to two from before its last events, if models of `size` are small enough.
+    pub(crate) fn latest(&self, size: usize) -> BTreeSet<Fingerprint> {
+        let newest = self.newest().point;
+        let earlier = self
+            .versions
+            .iter()
+            .rev()
+            .map(|version| version.point)
+            .filter(|point| point.place.events < newest.place.events);
+        earlier.take((LATEST_BYTES / size).min(2)).chain([newest]).map(|point| point.fingerprint).collect()
+    }
+
     pub(crate) fn version_is_due(&self, position: u64, now: Timestamp) -> bool {
         let (last, events) = (self.newest().point.place, self.tally.events);
         let interval = version_interval(last.events);

@@ -3,10 +3,9 @@
 //! Everything that changes a model is a record in its journal, and goes through the same code
 //! whether it is new or is being read back after a crash. See `tests/exactness.rs`.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use eddy_core::{Batch, Model, Spec, learners};
+use eddy_core::{Batch, Fingerprint, Model, Spec, learners};
 use eddy_store::journal::{self, Frames, Journal, Mark, Tail};
 use eddy_store::snapshots::{Shelf, Snapshots};
 use eddy_store::{ModelDir, StoreError};
@@ -64,7 +63,7 @@ impl StoredModel {
         let base = Point { place, actions: 0, fingerprint: model.fingerprint() };
         let mut snapshots = Snapshots::new(dir, true);
         if place.events > 0 {
-            snapshots.save(Shelf::Kept, base.fingerprint, &model.to_bytes())?;
+            snapshots.save(Shelf::Kept, base.fingerprint, model.to_bytes())?;
         }
         let (number, revision) = (u64::from(place.events > 0), learners::find(&spec.learner)?.revision);
         let learned = model.learned();
@@ -269,8 +268,8 @@ impl StoredModel {
             {
                 replay.run_to(place.events)?;
                 let bytes = replay.model.to_bytes();
-                let point = Point { place, actions, fingerprint: eddy_core::Fingerprint::of(&bytes) };
-                self.snapshots.save(Shelf::Sled, point.fingerprint, &bytes)?;
+                let point = Point { place, actions, fingerprint: Fingerprint::of(&bytes) };
+                self.snapshots.save(Shelf::Sled, point.fingerprint, bytes)?;
                 version.repaired = Some(point);
             }
         }
@@ -287,12 +286,13 @@ impl StoredModel {
         let (number, actions) = (self.ledger.newest().number + 1, self.ledger.actions);
         let revision = learners::find(&self.ledger.spec.learner)?.revision;
         let model = self.model()?;
-        let ((fingerprint, size), learned) = (model.fingerprint_and_size(), model.learned());
+        let (bytes, learned) = (model.to_bytes(), model.learned());
+        let (fingerprint, size) = (Fingerprint::of(&bytes), bytes.len());
         let on_sled = retention::is_worth_storing(number, size, place.events);
         for shelf in [pinned.then_some(Shelf::Kept), on_sled.then_some(Shelf::Sled)].into_iter().flatten() {
-            let bytes = self.model()?.to_bytes();
-            self.snapshots.save(shelf, fingerprint, &bytes)?;
+            self.snapshots.save(shelf, fingerprint, &bytes[..])?;
         }
+        self.snapshots.save(Shelf::Latest, fingerprint, bytes)?;
         let point = Point { place, actions, fingerprint };
         self.ledger.versions.push(Version {
             number,
@@ -304,7 +304,8 @@ impl StoredModel {
             repaired: None,
             revision,
         });
-        self.checkpoint(place)
+        self.checkpoint(place)?;
+        Ok(self.snapshots.retain(Shelf::Latest, &self.ledger.latest(size))?)
     }
 
     /// Journals the ledger, after applying retention to it, and deletes what it no longer needs.
@@ -318,8 +319,8 @@ impl StoredModel {
         if let Some(place) = new_base {
             let (actions, bytes) =
                 (self.ledger.actions, self.fold(place.events, self.ledger.actions)?.to_bytes());
-            let base = Point { place, actions, fingerprint: eddy_core::Fingerprint::of(&bytes) };
-            self.snapshots.save(Shelf::Kept, base.fingerprint, &bytes)?;
+            let base = Point { place, actions, fingerprint: Fingerprint::of(&bytes) };
+            self.snapshots.save(Shelf::Kept, base.fingerprint, bytes)?;
             self.ledger.move_base(base);
         }
         self.ledger.thin();
@@ -348,11 +349,6 @@ impl StoredModel {
             self.take_version(Cause::Learning, false)?;
         }
         self.sync_and_tidy()?;
-        if let (Some(model), Some(_)) = (&self.model, &self.journal) {
-            let fingerprint = self.ledger.newest().point.fingerprint;
-            self.snapshots.save(Shelf::Latest, fingerprint, &model.to_bytes())?;
-            self.snapshots.retain(Shelf::Latest, &BTreeSet::from([fingerprint]))?;
-        }
         Ok(self.snapshots.sync()?)
     }
 }

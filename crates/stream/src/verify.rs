@@ -94,7 +94,7 @@ impl StoredModel {
             model => model?.to_bytes(),
         };
         compare(point.place.events, point.fingerprint, Fingerprint::of(&bytes))?;
-        self.snapshots.save(shelf, point.fingerprint, &bytes)?;
+        self.snapshots.save(shelf, point.fingerprint, bytes)?;
         Ok(true)
     }
 }

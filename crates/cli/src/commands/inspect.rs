@@ -34,7 +34,10 @@ pub fn list(context: &Context) -> Result<()> {
     for (report, stored) in reports.iter().filter_map(|report| Some((report, report.stored.as_ref()?))) {
         let counts =
             [stored.version, report.events, report.learned, stored.quarantines.len() as u64].map(count);
-        rows.push([&[stored.name.clone()], &counts[..], &[render::headline(&report.overall, "")]].concat());
+        rows.push(
+            [std::slice::from_ref(&stored.name), &counts[..], &[render::headline(&report.overall, "")]]
+                .concat(),
+        );
     }
     context.show(&json!({ "models": reports }), |_| match rows.len() {
         1 => vec![format!("There is no model in {}.", context.store.root().display())],

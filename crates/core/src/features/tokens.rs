@@ -30,7 +30,7 @@ pub struct Batch {
     bounds: Vec<u32>,
     /// A row's words and sparse features, each as its hash above its value's bits.
     bag: Vec<u64>,
-    missing_cells: u64,
+    filled_cells: u64,
 }
 
 impl From<Block> for Batch {
@@ -51,14 +51,14 @@ impl Batch {
         }
     }
 
-    /// How many cells of feature columns are empty, in the rows that were not rejected.
-    pub fn missing_cells(&self) -> u64 {
-        self.missing_cells
+    /// How many cells of feature columns have a value.
+    pub fn filled_cells(&self) -> u64 {
+        self.filled_cells
     }
 
     /// Brings the tokens up to date with `block`.
     pub fn tokenise(&mut self) {
-        self.missing_cells = self.block.missing_cells();
+        self.filled_cells = self.block.filled_cells();
         let Self { block, tokens, bounds, bag, .. } = self;
         let layout = &*block.layout;
         let seeded = |columns: &[Column], kind| -> Vec<(usize, u64)> {
@@ -79,13 +79,8 @@ impl Batch {
                 push_calendar(tokens, seed, block.numbers_of(row)[column]);
             }
             // Categories come first among the words.
-            let cells = block.words.bounds[row * layout.words.len()..].windows(2);
-            for (&(_, seed), cell) in categories.iter().zip(cells) {
-                if cell[0] != cell[1] {
-                    let span = cell[0] as usize..cell[1] as usize;
-                    tokens.push(Token::present(hash_word(seed, &block.words.bytes, span)));
-                }
-            }
+            let cells = &block.words.bounds[row * layout.words.len()..][..=categories.len()];
+            push_categories(tokens, &categories, &block.words.bytes, cells);
             bag.clear();
             for &(column, seed) in &texts {
                 push_words(
@@ -96,9 +91,13 @@ impl Batch {
                 );
             }
             let sparse = &block.sparse;
-            bag.extend(sparse.row(row).map(|at| {
-                let size = sparse.values[at].clamp(-1e30, 1e30) as f32;
-                bagged(hash_word(0, &sparse.names.bytes, sparse.names.span(at)), size)
+            let (names, features) = (&sparse.names, sparse.row(row));
+            let bounds_and_values = names.bounds[features.start..].windows(2).zip(&sparse.values[features]);
+            bag.extend(bounds_and_values.map(|(name, &size)| {
+                bagged(
+                    hash_word(0, &names.bytes, name[0] as usize..name[1] as usize),
+                    (size as f32).clamp(-1e30, 1e30),
+                )
             }));
             push_bag(tokens, bag);
             bounds.push(tokens.len() as u32);
@@ -131,15 +130,17 @@ pub fn short_word(source: &[u8], span: Range<usize>) -> Option<u128> {
         masks
     };
     let keep = KEEP.get(span.end - span.start)?;
-    let window = source[span.start..].first_chunk().copied().unwrap_or_else(|| padded(&source[span]));
-    Some(u128::from_le_bytes(window) & keep)
+    match source.get(span.start..span.start + 16).and_then(<[u8]>::first_chunk) {
+        Some(window) => Some(u128::from_le_bytes(*window) & keep),
+        None => Some(padded(&source[span])),
+    }
 }
 
 #[cold]
-fn padded(word: &[u8]) -> [u8; 16] {
+fn padded(word: &[u8]) -> u128 {
     let mut window = [0; 16];
     window[..word.len()].copy_from_slice(word);
-    window
+    u128::from_le_bytes(window)
 }
 
 #[inline(always)]
@@ -147,6 +148,23 @@ pub fn hash_word(seed: u64, source: &[u8], span: Range<usize>) -> u32 {
     match short_word(source, span.clone()) {
         Some(word) => hash_pair(seed, word as u64, (word >> 64) as u64),
         None => xxh3_64_with_seed(&source[span], seed) as u32,
+    }
+}
+
+#[inline(never)]
+fn push_categories(tokens: &mut Vec<Token>, columns: &[(usize, u64)], source: &[u8], bounds: &[u32]) {
+    let (start, mut any_missing) = (tokens.len(), false);
+    tokens.extend(columns.iter().zip(bounds.iter().zip(&bounds[1..])).map(|(&(_, seed), (&start, &end))| {
+        any_missing |= start == end;
+        Token::present(hash_word(seed, source, start as usize..end as usize))
+    }));
+    if any_missing {
+        let mut end = start;
+        for (column, cell) in bounds.windows(2).enumerate() {
+            tokens[end] = tokens[start + column];
+            end += usize::from(cell[0] != cell[1]);
+        }
+        tokens.truncate(end);
     }
 }
 
@@ -191,6 +209,11 @@ fn push_words(bag: &mut Vec<u64>, seed: u64, source: &[u8], span: Range<usize>) 
 fn push_bag(tokens: &mut Vec<Token>, bag: &mut [u64]) {
     const LARGEST: f32 = 10.0;
     bag.sort_unstable();
+    let is_one = |entry: &u64| *entry as u32 == 1f32.to_bits();
+    let all_differ = bag.windows(2).fold(true, |differ, pair| differ & (pair[0] != pair[1]));
+    if all_differ && bag.iter().all(is_one) {
+        return tokens.extend(bag.iter().map(|entry| Token::present((entry >> 32) as u32)));
+    }
     for repeats in bag.chunk_by(|left, right| left >> 32 == right >> 32) {
         let total: f32 = repeats.iter().map(|&entry| f32::from_bits(entry as u32)).sum();
         let value = match total.abs() {

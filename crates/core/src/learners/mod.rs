@@ -14,6 +14,8 @@ use crate::codec::{self, CodecError};
 use crate::learner::{Boxed, Learner};
 use crate::spec::{Spec, SpecError, Task};
 
+type Built<E> = Result<Box<dyn Boxed>, E>;
+
 pub struct Entry {
     pub name: &'static str,
     /// Raised when the same examples would give other bits.
@@ -21,8 +23,8 @@ pub struct Entry {
     pub summary: &'static str,
     pub tasks: &'static [Task],
     pub settings: &'static [SettingInfo],
-    build: fn(&Settings) -> Result<Box<dyn Boxed>, SpecError>,
-    restore: fn(&[u8]) -> Result<Box<dyn Boxed>, CodecError>,
+    build: fn(&Settings) -> Built<SpecError>,
+    restore: fn(&[u8]) -> Built<CodecError>,
 }
 
 pub struct SettingInfo {

@@ -29,7 +29,7 @@ pub fn encode_block(block: &Block, out: &mut Vec<u8>) {
         classes: Cow::Borrowed(&block.classes),
         rejections: Cow::Borrowed(&block.rejections),
     };
-    codec::write(&mut *out, &head);
+    codec::write(out, &head);
     write_lengths(&block.sparse.ends, out);
     write_strings(&block.sparse.names, out);
     write_strings(&block.words, out);
