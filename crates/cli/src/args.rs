@@ -1,11 +1,13 @@
 //! The command line.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use eddy_core::Task;
+use eddy_core::rules::Rule;
 use eddy_core::spec::{DateOrder, Options, Setting};
 use eddy_formats::Format;
 use eddy_formats::value::DecimalMark;
@@ -269,6 +271,14 @@ pub struct RunArgs {
     /// The class that precision, recall and PR-AUC are about
     #[arg(long, value_name = "LABEL", allow_hyphen_values = true)]
     positive: Option<Setting>,
+    /// Reject rows that break it: amount=0..5000, 'source=web|app' or id=required; repeat it for more
+    #[arg(long = "rule", value_name = "COL=RULE", value_parser = rule)]
+    rules: Vec<(String, Rule<Setting>)>,
+}
+
+fn rule(text: &str) -> Result<(String, Rule<Setting>), String> {
+    let (column, rule) = text.split_once('=').ok_or("expected COLUMN=RULE, such as amount=0..5000")?;
+    Ok((column.trim().into(), rule.trim().parse()?))
 }
 
 fn setting(text: &str) -> Result<(String, Setting), &'static str> {
@@ -279,6 +289,10 @@ fn setting(text: &str) -> Result<(String, Setting), &'static str> {
 
 impl RunArgs {
     pub fn options(&self) -> Options {
+        let mut rules = BTreeMap::<_, Rule<Setting>>::new();
+        for (column, rule) in self.rules.clone() {
+            rules.entry(column).or_default().extend(rule);
+        }
         Options {
             target: self.target.clone(),
             task: self.task,
@@ -295,6 +309,7 @@ impl RunArgs {
             categorical: self.categorical.clone(),
             text: self.text.clone(),
             ignore: self.ignore.clone(),
+            rules,
         }
     }
 }

@@ -11,6 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec;
 use crate::features::{Features, Token};
+use crate::spec::Task;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Target {
@@ -26,11 +27,29 @@ pub struct Prediction {
     pub value: f64,
     /// The answer of a classifier: one for each class learned so far, summing to 1.
     pub probabilities: Vec<f64>,
+    /// The same from the part of the learner that adapts slowly, if it has one: the value alone, or
+    /// the probabilities. Bad labels take longer to sway it.
+    pub steady: Vec<f64>,
     /// Working space, so that predicting needs neither `&mut` on the learner nor an allocation.
     pub(crate) scratch: Vec<[f32; 4]>,
 }
 
 impl Prediction {
+    /// The value alone, or the probabilities.
+    #[inline]
+    pub fn answer(&self, task: Task) -> &[f64] {
+        match task {
+            Task::Classify => &self.probabilities,
+            Task::Regress => std::slice::from_ref(&self.value),
+        }
+    }
+
+    /// [`steady`](Self::steady), or the ordinary answer of a learner with no such part.
+    #[inline]
+    pub fn steady_answer(&self, task: Task) -> &[f64] {
+        if self.steady.is_empty() { self.answer(task) } else { &self.steady }
+    }
+
     /// The most probable class, and the earliest of equals.
     #[inline]
     pub fn class(&self) -> Option<usize> {
@@ -49,6 +68,9 @@ pub trait Learner: Debug + Send + Sync + Any {
     /// Learns one example whose `weight` is positive, leaving in `served` what
     /// [`predict`](Self::predict) would have said just before. Most updates need that anyway.
     fn learn(&mut self, features: &Features, target: Target, weight: f64, served: &mut Prediction);
+
+    /// Answers from now on with its [`steady`](Prediction::steady) part. It will not learn again.
+    fn settle(&mut self) {}
 
     /// A hint that these tokens come next.
     fn prefetch(&self, _tokens: &[Token]) {}

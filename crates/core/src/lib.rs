@@ -2,23 +2,26 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | [`spec`] | What a model learns, and the role of each column |
+//! | [`spec`], [`rules`] | What a model learns, and the role and limits of each column |
 //! | [`block`] | Events as they came, many to a buffer |
 //! | [`features`] | Events as learners see them: scaled numbers and hashed tokens |
 //! | [`learner`], [`learners`] | The trait, and the registry of all that implement it |
 //! | [`model`] | All that events teach, and its fingerprint |
 //! | [`view`] | Frozen copies of a model that is still learning |
 //! | [`metrics`] | Test-then-train scores beside the baselines |
+//! | [`detectors`] | ADWIN and Page-Hinkley |
 //! | [`codec`] | The one binary encoding |
 //! | [`simd`] | The choice of vector instructions |
 
 pub mod block;
 pub mod codec;
+pub mod detectors;
 pub mod features;
 pub mod learner;
 pub mod learners;
 pub mod metrics;
 pub mod model;
+pub mod rules;
 pub mod simd;
 pub mod spec;
 pub mod view;

@@ -149,6 +149,31 @@ impl Model {
         Fingerprint::of(&self.to_bytes())
     }
 
+    /// The mean and deviation of a numeric column. The deviation is 0 until its values have differed.
+    pub fn scale_of(&self, column: &str) -> Option<(f64, f64)> {
+        Some(self.state.scaler.mean_and_deviation(*self.state.names.columns.get(column)?))
+    }
+
+    /// The targets that serve as features, newest first; for classes, their slots.
+    pub fn earlier_targets(&self) -> &VecDeque<f64> {
+        &self.state.earlier_targets
+    }
+
+    /// For a model that has stopped learning, so that its lags can still move on.
+    pub fn set_earlier_targets(&mut self, targets: &VecDeque<f64>) {
+        self.state.earlier_targets.clone_from(targets);
+    }
+
+    /// For a model that has stopped learning: takes a numeric column as missing.
+    pub fn ignore(&mut self, column: &str) {
+        Arc::make_mut(&mut self.state.names).columns.remove(column);
+    }
+
+    /// For a model that has stopped learning: answers with the part that goes stale most slowly.
+    pub fn settle(&mut self) {
+        self.learner.settle();
+    }
+
     /// A copy that may later [`catch_up`](Self::catch_up), and must never learn.
     pub(crate) fn frozen_copy(&self) -> Self {
         Self { lineage: self.lineage.clone(), ..self.clone() }
@@ -329,7 +354,7 @@ impl Row {
         self.tokens_with_lags.clear();
         self.tokens_with_lags.extend_from_slice(tokens);
         self.tokens_with_lags.extend((1..).zip(&state.earlier_targets).map(|(distance, &class)| {
-            let label = state.names.classes[class as usize].as_bytes();
+            let label = state.names.classes.get(class as usize).map_or(&[][..], String::as_bytes);
             Token::present(hash_word(u64::MAX / distance, label, 0..label.len()))
         }));
     }

@@ -9,6 +9,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::rules::Rule;
+
 pub const MAX_COLUMNS: usize = 4096;
 pub const MAX_CLASSES: usize = 1000;
 pub const MAX_LAG: u32 = 1000;
@@ -105,6 +107,8 @@ pub struct Spec {
     pub sparse: bool,
     pub date_order: Option<DateOrder>,
     pub columns: BTreeMap<String, Kind>,
+    /// By column. They decide which rows are taken, so unlike the rest they may change.
+    pub rules: BTreeMap<String, Rule>,
 }
 
 impl Spec {
@@ -123,6 +127,7 @@ impl Spec {
             sparse: false,
             date_order: None,
             columns: BTreeMap::from([(target.into(), Kind::Target)]),
+            rules: BTreeMap::new(),
         }
     }
 
@@ -161,6 +166,7 @@ pub struct Options {
     pub categorical: Vec<String>,
     pub text: Vec<String>,
     pub ignore: Vec<String>,
+    pub rules: BTreeMap<String, Rule<Setting>>,
 }
 
 impl Options {
@@ -168,6 +174,7 @@ impl Options {
     pub fn or(self, mut fallback: Options) -> Options {
         let list = |own: Vec<String>, other| if own.is_empty() { other } else { own };
         fallback.set.extend(self.set);
+        fallback.rules.extend(self.rules);
         Options {
             target: self.target.or(fallback.target),
             task: self.task.or(fallback.task),
@@ -184,6 +191,7 @@ impl Options {
             categorical: list(self.categorical, fallback.categorical),
             text: list(self.text, fallback.text),
             ignore: list(self.ignore, fallback.ignore),
+            rules: fallback.rules,
         }
     }
 
@@ -211,6 +219,12 @@ pub enum Setting {
     Flag(bool),
     Number(f64),
     Word(String),
+}
+
+impl Default for Setting {
+    fn default() -> Self {
+        Setting::Word(String::new())
+    }
 }
 
 impl fmt::Display for Setting {

@@ -193,6 +193,7 @@ impl Input {
             }
         }
         guess::add_columns(&mut spec, &self.sample, notation, self.is_vw())?;
+        spec.rules = crate::resolve_rules(&spec, &options.rules)?;
         Ok(spec)
     }
 

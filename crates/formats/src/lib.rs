@@ -8,7 +8,7 @@
 //! | `source`, `chunks` | Files, pipes and growing files, decompressed and decoded; cut at record ends |
 //! | `input`, `guess` | The first rows, and the spec that they suggest |
 //! | `csv`, `jsonl`, `vw` | Each format's syntax |
-//! | `parser`, `sink`, `named`, `names` | Cells into a block, by the spec |
+//! | `parser`, `sink`, `named`, `names`, `rules` | Cells into a block, by the spec |
 //! | [`value`], [`time`] | The one form of each number, word and date |
 //! | `scan`, `digits` | Finding separators and reading numbers, with vector instructions |
 //! | [`write`] | Events as JSON Lines, and text that is safe to show |
@@ -22,6 +22,7 @@ mod jsonl;
 mod named;
 mod names;
 mod parser;
+mod rules;
 mod scan;
 mod sink;
 mod source;
@@ -34,6 +35,7 @@ pub use chunks::{Chunk, Chunks, MAX_ROW_BYTES, OpenRow, Prefix};
 pub use guess::{listed, resolve_column};
 pub use input::{Input, ReadOptions};
 pub use parser::{Parser, Purpose};
+pub use rules::resolve_rules;
 pub use source::Origin;
 
 eddy_core::named_enum! {
@@ -75,6 +77,8 @@ pub enum InputError {
     NothingInCommon { columns: String },
     #[error("`{name}` cannot be both {first} and {second}")]
     TwoRoles { name: String, first: eddy_core::Kind, second: eddy_core::Kind },
+    #[error("the rule for `{column}` cannot be used: {cause}")]
+    BadRule { column: String, cause: String },
     #[error("the target `{0}` is empty in the first rows, so the task cannot be guessed")]
     NoLabels(String),
     #[error("`{value}` in column `{column}` could be day first or month first")]

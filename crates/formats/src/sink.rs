@@ -13,6 +13,7 @@ use foldhash::HashMap;
 
 use crate::digits::{self, UNREAD};
 use crate::names::Names;
+use crate::rules::Check;
 use crate::value::{Notation, is_long_plain_word, is_missing, is_plain_word, plain_number};
 use crate::{Purpose, time, write};
 
@@ -43,6 +44,7 @@ pub struct Sink {
     pub met_new_column: bool,
     /// Whether the spec has had its chance to grow for this chunk.
     pub columns_settled: bool,
+    checks: Vec<Check>,
     classes: HashMap<String, usize>,
     /// Short labels as they were spelled, each in the slot of its hash.
     recent_labels: [(u128, f64); 64],
@@ -71,6 +73,7 @@ impl Sink {
             names: Names::of(&layout),
             numeric_columns: layout.span(Kind::Numeric).end,
             baseline: layout.span(Kind::Baseline).next().unwrap_or(usize::MAX),
+            checks: Check::all(&spec, &layout, purpose),
             spec,
             layout,
             notation,
@@ -99,10 +102,19 @@ impl Sink {
         text: &[u8],
     ) -> bool {
         match outcome {
-            Ok(()) => block.close_row(),
+            Ok(()) if self.checks.is_empty() => block.close_row(),
+            Ok(()) => self.close_if_allowed(block, line, text),
             Err(refusal) => self.refuse(block, refusal, line, text),
         }
         !self.met_new_column
+    }
+
+    #[inline(never)]
+    fn close_if_allowed(&mut self, block: &mut Block, line: u64, text: &[u8]) {
+        match self.checks.iter().find_map(|check| check.broken_by(block)) {
+            Some(reason) => self.refuse(block, Refusal::Other(reason), line, text),
+            None => block.close_row(),
+        }
     }
 
     #[cold]

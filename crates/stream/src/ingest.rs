@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use eddy_core::rules::Rule;
 use eddy_core::{Kind, Spec, codec};
 use eddy_formats::{Chunk, Chunks, Input, InputError, OpenRow, Origin, Prefix, Purpose, ReadOptions};
 use jiff::{SignedDuration, Timestamp};
@@ -38,6 +39,8 @@ pub struct LearnOptions {
     pub again: bool,
     /// Replaces the model's retention from now on.
     pub retention: Option<Retention>,
+    /// Replaces its rules from now on.
+    pub rules: Option<BTreeMap<String, Rule>>,
     /// The types of columns that the model has not met yet.
     pub new_columns: BTreeMap<String, Kind>,
 }
@@ -64,6 +67,7 @@ impl StoredModel {
     ) -> Result<Ingested, Error> {
         let mut spec = Spec { columns: options.new_columns.clone(), ..self.ledger.spec.clone() };
         spec.columns.extend(self.ledger.spec.columns.clone());
+        spec.rules = options.rules.clone().unwrap_or(spec.rules);
         let (live, mut parser) = (input.is_live(), input.parser(&spec, Purpose::Learn)?);
         let mut chunks = input.into_chunks(&parser);
         let mut run = Ingested::default();
@@ -90,6 +94,7 @@ impl StoredModel {
         }
 
         let mut unsaved = options.retention.is_some_and(|retention| retention != self.ledger.retention);
+        unsaved |= std::mem::replace(&mut self.ledger.spec.rules, spec.rules.clone()) != spec.rules;
         self.ledger.retention = options.retention.unwrap_or(self.ledger.retention);
         let (events_before, rejected_before) = (self.ledger.tally.events, self.ledger.tally.rejected);
         let mut published = live.then(|| self.now());

@@ -6,7 +6,7 @@ use std::io;
 use anyhow::{Context as _, Result};
 use eddy_core::spec::Options;
 use eddy_core::{Block, Spec};
-use eddy_formats::{Input, Origin, Purpose};
+use eddy_formats::{Input, Origin, Purpose, resolve_rules};
 use eddy_stream::{Access, LearnOptions, Retention, StoredModel};
 
 use super::Context;
@@ -35,6 +35,7 @@ fn asked_for(context: &Context, run: &RunArgs, name: Option<&str>) -> Result<(Op
     spec.settings.extend(flags.set.iter().map(|(key, value)| (key.clone(), value.to_string())));
     (spec.seed, spec.lag) = (flags.seed.unwrap_or(spec.seed), flags.lag.unwrap_or(spec.lag));
     spec.columns.extend(check_agreement(like, &spec, &flags)?);
+    spec.rules = resolve_rules(&spec, &flags.rules)?;
     Ok((Some(spec), flags))
 }
 
@@ -92,6 +93,7 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         let stored = StoredModel::open(&dir, Access::Write)?;
         let spec = &stored.ledger().spec;
         learn_options.new_columns = check_agreement(&args.name, spec, &options)?;
+        learn_options.rules = Some(resolve_rules(spec, &options.rules)?);
         let (input, _) = reading.open_with_spec(Some(spec.clone()), &options)?;
         let watch = watch(&reading, &args.run, spec)?;
         (stored, input, watch)

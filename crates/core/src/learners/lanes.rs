@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// The first lane converges on a steady stream, and the last chases a moving one.
 const RATE: [f32; 4] = [0.06, 0.2, 0.3, 1.0];
+/// The lane that follows slow drift, and not a burst.
+pub const STEADY: usize = 1;
 /// How much of its squared gradients a lane keeps at each update. Below 1, its steps never die away.
 const DECAY: [f32; 4] = [1.0, 0.9999, 0.99, 0.99];
 /// Added to the squared gradients, so that a feature's first steps follow the size of the error.
@@ -156,6 +158,10 @@ impl Blend {
     #[inline(always)]
     pub fn of<S: Simd>(&self, lanes: f32x4<S>) -> f32 {
         sum(lanes * f32x4::load_array(lanes.simd, self.shares))
+    }
+
+    pub fn settle(&mut self) {
+        self.shares = std::array::from_fn(|lane| f32::from(u8::from(lane == STEADY)));
     }
 
     /// Working out the shares is slow, so once they have settled it is done only now and then.

@@ -4,7 +4,7 @@ use fearless_simd::{dispatch, f32x4, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use super::lanes::{self, Blend, Cell, Pair, Step};
+use super::lanes::{self, Blend, Cell, Pair, STEADY, Step};
 use super::table::Table;
 use crate::features::{Features, GROUP, Scaler, Token};
 use crate::learner::{Learner, Prediction, Target};
@@ -109,24 +109,29 @@ impl Linear {
     fn forward<S: Simd>(&self, simd: S, features: &Features, prediction: &mut Prediction) -> f32x4<S> {
         let blend = &self.dense.blend;
         prediction.probabilities.clear();
+        prediction.steady.clear();
         match &self.dense.head {
             Head::Value(scaler) => {
                 let standard = self.score(simd, 0, features);
                 let (mean, deviation) = scaler.mean_and_deviation(0);
                 prediction.value = mean + deviation * f64::from(blend.of(standard));
+                prediction.steady.push(mean + deviation * f64::from(standard[STEADY]));
                 standard
             }
             &Head::Classes(classes @ 0..=2) => {
                 let chance = f32x4::splat(simd, 1.0) / (lanes::exp(-self.score(simd, 0, features)) + 1.0);
                 let blended = f64::from(blend.of(chance)).clamp(1e-7, 1.0 - 1e-7);
                 match classes {
-                    2 => prediction.probabilities.extend([1.0 - blended, blended]),
+                    2 => {
+                        prediction.probabilities.extend([1.0 - blended, blended]);
+                        prediction.steady.extend([1.0 - chance[STEADY], chance[STEADY]].map(f64::from));
+                    }
                     _ => prediction.probabilities.resize(classes, 1.0),
                 }
                 chance
             }
             &Head::Classes(classes) => {
-                let Prediction { probabilities, scratch, .. } = prediction;
+                let Prediction { probabilities, steady, scratch, .. } = prediction;
                 scratch.clear();
                 let (mut highest, mut total) = (f32x4::splat(simd, f32::MIN), f32x4::splat(simd, 0.0));
                 for class in 0..classes {
@@ -142,6 +147,7 @@ impl Linear {
                 for lanes in scratch.iter_mut() {
                     let chance = f32x4::load_array(simd, *lanes) / total;
                     probabilities.push(f64::from(blend.of(chance)));
+                    steady.push(f64::from(chance[STEADY]));
                     *lanes = chance.to_array();
                 }
                 total
@@ -224,6 +230,10 @@ impl Learner for Linear {
         }
         let weight = self.relative(weight);
         dispatch!(simd::level(), simd => self.step(simd, features, target, weight, served));
+    }
+
+    fn settle(&mut self) {
+        self.dense.blend.settle();
     }
 
     fn prefetch(&self, tokens: &[Token]) {

@@ -1,0 +1,38 @@
+//! What the README and `config/` show is run as it stands.
+
+use std::process::Command;
+
+use eddy_tests::{Scratch, binary, workspace};
+
+#[test]
+fn the_demo_ends_on_matching_fingerprints() {
+    let demo = Scratch::default().json("demo");
+    assert_eq!(demo["repaired"]["fingerprint"], demo["clean"]["fingerprint"]);
+    assert_ne!(demo["poisoned"]["fingerprint"], demo["clean"]["fingerprint"]);
+}
+
+#[test]
+fn the_readmes_commands_run() {
+    let (scratch, readme) =
+        (Scratch::default(), std::fs::read_to_string(workspace().join("README.md")).unwrap());
+    let script: String =
+        readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(script.lines().count() > 5, "{script}");
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-ec", &script]).current_dir(scratch.path("")).env_clear();
+    let output = shell.env("PATH", binary().parent().unwrap()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn each_model_in_the_example_configuration_learns_its_scenario() {
+    let scratch = Scratch::default();
+    std::fs::create_dir(scratch.path("config")).unwrap();
+    std::fs::copy(workspace().join("config/eddy.toml"), scratch.path("config/eddy.toml")).unwrap();
+    for (model, scenario) in [("returns", "orders"), ("churn", "churn"), ("demand", "demand")] {
+        scratch.simulate(scenario, 6000);
+        let report = scratch.json(&format!("learn {model} {scenario}.csv --config config/eddy.toml"));
+        assert_eq!((&report["beats_baselines"], &report["rejected"]), (&true.into(), &0.into()), "{model}");
+    }
+    assert_eq!(scratch.json("status returns")["spec"]["rules"]["amount"]["required"], true);
+}
