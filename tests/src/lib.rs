@@ -123,7 +123,11 @@ impl Scratch {
 
     /// Writes a scenario as `NAME.csv`, and returns it.
     pub fn simulate(&self, scenario: &str, events: usize) -> Table {
-        let text = self.ok(&format!("simulate {scenario} --events {events} --seed 5")).stdout;
+        self.simulate_with(scenario, events, "")
+    }
+
+    pub fn simulate_with(&self, scenario: &str, events: usize, flags: &str) -> Table {
+        let text = self.ok(&format!("simulate {scenario} --events {events} --seed 5 {flags}")).stdout;
         self.write(&format!("{scenario}.csv"), &text);
         let mut lines = text.lines().map(String::from);
         Table { header: lines.next().unwrap(), rows: lines.collect() }

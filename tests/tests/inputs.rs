@@ -202,3 +202,14 @@ fn users_text_cannot_drive_a_terminal_or_run_in_a_spreadsheet() {
     assert!(predicted.stdout.ends_with("\n61,,,\n") && !scratch.read("p.csv").contains("\"="));
     scratch.fails("eval a.csv --target y --predictions ./a.csv", 2, "would overwrite the input");
 }
+
+#[test]
+fn accents_are_the_same_composed_or_not() {
+    let scratch = Scratch::default();
+    let text = "shop,y\ncafé-1,oui\ncafé de la gare du nord,été\né,oui\n";
+    scratch.write("composed.csv", text);
+    scratch.write("apart.csv", text.replace('é', "e\u{301}"));
+    let fingerprint =
+        |name: &str| scratch.fingerprint(&format!("eval {name}.csv --target y --categorical shop"));
+    assert_eq!(fingerprint("composed"), fingerprint("apart"));
+}

@@ -7,8 +7,11 @@ use eddy_tests::{Scratch, binary, workspace};
 #[test]
 fn the_demo_ends_on_matching_fingerprints() {
     let demo = Scratch::default().json("demo");
-    assert_eq!(demo["repaired"]["fingerprint"], demo["clean"]["fingerprint"]);
-    assert_ne!(demo["poisoned"]["fingerprint"], demo["clean"]["fingerprint"]);
+    assert_eq!(demo["fingerprint"], demo["expected_fingerprint"]);
+    assert_ne!(demo["fingerprint"], demo["unguarded_fingerprint"]);
+    let report = demo["report"].as_str().unwrap();
+    assert!(std::fs::read_to_string(report).unwrap().contains("<svg"));
+    std::fs::remove_file(report).unwrap();
 }
 
 #[test]

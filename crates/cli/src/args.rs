@@ -8,10 +8,10 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use eddy_core::Task;
 use eddy_core::rules::Rule;
-use eddy_core::spec::{DateOrder, Options, Setting};
+use eddy_core::spec::{DateOrder, GuardMode, Options, Setting};
 use eddy_formats::Format;
 use eddy_formats::value::DecimalMark;
-use eddy_lab::scenarios::Scenario;
+use eddy_lab::faults::Fault;
 use eddy_stream::{Condition, EventSet, Filter, Request};
 use jiff::Timestamp;
 
@@ -49,7 +49,7 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Learn a simulated stream, poison it and repair it, with no set-up
+    /// Watch the guard catch a burst of bad data and repair a model, with no set-up
     Demo,
     /// Test-then-train on a file, storing nothing
     #[command(after_help = "Example: eddy eval orders.csv --target returned")]
@@ -59,7 +59,7 @@ pub enum Command {
         #[command(flatten)]
         run: RunArgs,
     },
-    /// Test-then-train on a file, journalled and versioned
+    /// Test-then-train on a file, journalled, versioned and guarded
     #[command(after_help = "Example: eddy learn returns orders.csv --target returned")]
     Learn(Learn),
     /// Write a model's predictions for a file as CSV
@@ -74,7 +74,7 @@ pub enum Command {
     },
     /// Show a model's state and scores, or list the models
     Status { name: Option<String> },
-    /// Show a model's versions and what was done to it
+    /// Show a model's versions, its incidents and what was done to it
     History { name: String },
     /// Write journalled events as JSON Lines
     #[command(after_help = "Example: eddy events returns | eddy eval - --like returns")]
@@ -108,6 +108,9 @@ pub enum Command {
     #[command(after_help = "Example: eddy quarantine returns --where source=partner-7 --since \"2h ago\"")]
     Quarantine {
         name: String,
+        /// The events that this incident is about, which ends it if it is open
+        #[arg(long, value_name = "ID", conflicts_with = "FilterArgs")]
+        incident: Option<u64>,
         #[command(flatten)]
         filter: FilterArgs,
         #[command(flatten)]
@@ -118,6 +121,12 @@ pub enum Command {
         name: String,
         /// The quarantine's number, as `status` shows it
         id: u64,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Settle an open incident as a real change, and serve what was learned from it
+    Accept {
+        name: String,
         #[command(flatten)]
         action: ActionArgs,
     },
@@ -138,9 +147,14 @@ pub enum Command {
         /// The file to read, or - for standard input
         file: PathBuf,
     },
-    /// Write a simulated stream to standard output
-    #[command(after_help = "Example: eddy simulate orders --events 50000 > orders.csv")]
+    /// Write a simulated stream, or your own with faults in it, to standard output
+    #[command(
+        after_help = "Example: eddy simulate orders --events 50000 --fault flipped:20001-21000 > orders.csv"
+    )]
     Simulate(Simulate),
+    /// Rehearse faults on a throwaway model, or run replay tests
+    #[command(after_help = "Example: eddy drill config/drills/*.toml")]
+    Drill(Drills),
     /// List the learners and their settings
     Learners,
 }
@@ -151,9 +165,12 @@ pub struct Learn {
     /// Learn the file from its start, even if it has been learned before
     #[arg(long)]
     pub again: bool,
-    /// Watch for bad data
-    #[arg(long, value_parser = ["off"])]
-    pub guard: Option<String>,
+    /// off, alert or repair: what to do about bad data; it is remembered [default: repair]
+    #[arg(long, value_name = "MODE")]
+    pub guard: Option<GuardMode>,
+    /// The most events for which the guard disbelieves labels; it is remembered [default: grows with the history]
+    #[arg(long, value_name = "EVENTS")]
+    pub hold: Option<u64>,
     /// How long events stay repairable; it is remembered [default: 30d]
     #[arg(long, value_name = "AGE")]
     pub keep_for: Option<Age>,
@@ -184,16 +201,48 @@ pub struct Events {
 
 #[derive(Args)]
 pub struct Simulate {
-    /// orders, churn or demand
-    #[arg(value_parser = Scenario::named)]
-    pub scenario: &'static Scenario,
-    #[arg(long, value_name = "N", default_value_t = 10_000)]
-    pub events: usize,
+    /// orders, churn, demand, or a file of your own
+    #[arg(value_name = "SCENARIO|FILE")]
+    pub stream: String,
+    /// [default: 10000, or the whole file]
+    #[arg(long, value_name = "N")]
+    pub events: Option<u64>,
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
-    /// csv, tsv or jsonl
-    #[arg(long, default_value = "csv")]
-    pub format: Format,
+    /// What to write: csv, tsv or jsonl [default: csv, or jsonl for a file that is not a table]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Such as flipped:2001-3000 or unit:2001-3000,column=amount,where=source=app; repeat it for more
+    ///
+    /// Faults: flipped, shuffled, stuck, unit, zeroed, missing, wild, duplicates. Drift: abrupt, gradual, recurring.
+    /// Keys: column, where, share, factor, value, copies.
+    #[arg(long = "fault", visible_alias = "drift", value_name = "KIND:EVENTS[,KEY=VALUE]")]
+    pub faults: Vec<Fault>,
+    /// A file's column of labels
+    #[arg(long, value_name = "COL")]
+    pub target: Option<String>,
+    /// classify or regress [default: guessed]
+    #[arg(long)]
+    pub task: Option<Task>,
+}
+
+#[derive(Args)]
+pub struct Drills {
+    /// Drills, as TOML
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Write the fingerprint and metrics that each replay test comes to into its file
+    #[arg(long)]
+    pub bless: bool,
+    /// off, alert or repair, in place of each drill's own
+    #[arg(long, value_name = "MODE", conflicts_with = "bless")]
+    pub guard: Option<GuardMode>,
+    /// Where to write the report
+    #[arg(long, value_name = "FILE", default_value = "eddy-drills.html")]
+    pub html: PathBuf,
+    /// Where to write the results as JUnit XML
+    #[arg(long, value_name = "FILE", default_value = "eddy-drills.xml")]
+    pub junit: PathBuf,
 }
 
 #[derive(Args)]
@@ -304,12 +353,12 @@ impl RunArgs {
             positive: self.positive.clone(),
             weight: self.weight.clone(),
             baseline: self.baseline.clone(),
-            date_order: None,
             numeric: self.numeric.clone(),
             categorical: self.categorical.clone(),
             text: self.text.clone(),
             ignore: self.ignore.clone(),
             rules,
+            ..Options::default()
         }
     }
 }

@@ -82,6 +82,9 @@ fn of_stream(error: &Error) -> Verdict {
         Error::NoQuarantine { model, .. } => {
             with(WRONG_CALL, &format!("`eddy status {model}` lists those in force"))
         }
+        Error::NoIncident { model, .. } => {
+            with(WRONG_CALL, &format!("`eddy history {model}` lists its incidents"))
+        }
         Error::BeyondHorizon { .. } => {
             with(WRONG_CALL, "--keep-for and --keep-size on `eddy learn` keep more from now on")
         }
@@ -95,20 +98,28 @@ fn of_stream(error: &Error) -> Verdict {
     }
 }
 
+fn of_lab(error: &eddy_lab::Error) -> Verdict {
+    match error {
+        eddy_lab::Error::Stream(error) => of_stream(error),
+        eddy_lab::Error::Unusable(_) => (WRONG_CALL, None),
+        eddy_lab::Error::Io(_) => (FAILED, None),
+    }
+}
+
 fn verdict(error: &anyhow::Error) -> Option<Verdict> {
     let refusal = |refusal: &Refusal| (WRONG_CALL, refusal.hint.clone());
     (error.downcast_ref().map(refusal))
         .or_else(|| error.downcast_ref().map(of_stream))
+        .or_else(|| error.downcast_ref().map(of_lab))
         .or_else(|| error.downcast_ref().map(of_input))
         .or_else(|| error.downcast_ref().map(of_store))
         .or_else(|| error.downcast_ref::<SpecError>().map(|_| (WRONG_CALL, None)))
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let written = if let Some(Error::Output(cause)) = error.downcast_ref() {
-        Some(cause)
-    } else {
-        error.downcast_ref()
+    let written = match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(Error::Output(cause)), _) | (_, Some(eddy_lab::Error::Io(cause))) => Some(cause),
+        _ => error.downcast_ref(),
     };
     written.is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -4,7 +4,8 @@ use eddy_core::metrics::{Named, Scores, WINDOW};
 use eddy_core::{Kind, Spec, Task};
 use eddy_formats::write::shortened;
 use eddy_stream::EventSet;
-use eddy_stream::report::{History, QuarantineReport, Report};
+use eddy_stream::guard::{Gauge, Monitors, Outcome};
+use eddy_stream::report::{History, IncidentReport, QuarantineReport, Report, Stored};
 
 use crate::when;
 
@@ -121,7 +122,82 @@ fn quarantine(quarantine: &QuarantineReport) -> String {
     format!("quarantine {id}  {} ({events}){permanent}, by {by}: {reason}", counted(*count, "event"))
 }
 
-/// The counts, the fingerprint and the quarantines.
+pub fn incident(incident: &IncidentReport) -> String {
+    let IncidentReport { id, summary, outcome, .. } = incident;
+    let verdict = match (outcome, incident.quarantine) {
+        (Outcome::Open, _) if incident.needs_operator => "needs an operator".into(),
+        (Outcome::Open, _) => "is open".into(),
+        (Outcome::Burst, Some(quarantine)) => format!("was a burst, repaired by quarantine {quarantine}"),
+        (Outcome::Burst, None) => "was a burst, and has not been repaired".into(),
+        (Outcome::Drift, _) => "is drift, and has been learned".into(),
+        (Outcome::Dismissed, _) => "is dismissed".into(),
+    };
+    format!("incident {id} {verdict}: {summary}")
+}
+
+/// The incidents that call for someone's attention, each with what they can do.
+fn pending(stored: &Stored) -> Vec<String> {
+    let (name, mut lines) = (&stored.name, Vec::new());
+    for found in &stored.incidents {
+        let repair = format!("`eddy quarantine {name} --incident {}`", found.id);
+        let next = match (found.outcome, found.subject.can_be_repaired()) {
+            (Outcome::Open, true) => {
+                format!("  If the data is bad, {repair}. If the change is real, `eddy accept {name}`.")
+            }
+            (Outcome::Open, false) => format!("  If that is as it should be, `eddy accept {name}`."),
+            (Outcome::Burst, _) if found.quarantine.is_none() => format!("  {repair} repairs it."),
+            _ => continue,
+        };
+        lines.extend([incident(found), next]);
+    }
+    lines.extend(
+        (stored.serving != stored.version)
+            .then(|| format!("serving version {}, from before the incident", stored.serving)),
+    );
+    lines
+}
+
+/// The figures that the guard watches. Of the columns, only those that stand out are shown.
+fn monitors(monitors: &Monitors) -> Vec<String> {
+    let Monitors { loss, discordance, rejected, unlabelled, columns, .. } = monitors;
+    let whole =
+        [("loss", loss), ("discordance", discordance), ("rejected", rejected), ("unlabelled", unlabelled)];
+    let of_columns = columns.iter().flat_map(|(name, column)| {
+        let scale = column.scale.iter().flat_map(|scale| {
+            [("far out", &scale.far), ("tiny", &scale.tiny), ("repeated", &scale.repeated)]
+        });
+        let gauges = scale
+            .chain([("missing", &column.missing)])
+            .chain(column.new_categories.iter().map(|gauge| ("new", gauge)));
+        let high = gauges.filter(|(_, gauge)| gauge.recent > gauge.usual + 0.2);
+        high.map(move |(what, gauge)| (format!("{}, {what}", shortened(name, 40)), gauge))
+    });
+    let gauges = whole.map(|(name, gauge)| (name.to_string(), gauge)).into_iter().chain(of_columns.take(10));
+    let row = |(name, gauge): (String, &Gauge)| {
+        vec![name, format!("{:.3}", gauge.usual), format!("{:.3}", gauge.recent)]
+    };
+    let head = ["watched", "usual", "recent"].map(String::from).to_vec();
+    table(&[head].into_iter().chain(gauges.map(row)).collect::<Vec<_>>(), |column| column > 0)
+}
+
+pub fn drill(outcome: &eddy_lab::drill::Outcome) -> Vec<String> {
+    let mut lines = vec![format!("{}  {}", if outcome.passed { "passed" } else { "FAILED" }, outcome.name)];
+    let mut add = |title: &str, text: String| lines.push(format!("        {title:<18}{text}"));
+    for fault in &outcome.faults {
+        add(if fault.kind.is_drift() { "drift" } else { "fault" }, fault.title());
+        fault.incident.iter().for_each(|found| add("the guard said", incident(found)));
+        fault.figures().into_iter().for_each(|(title, figure)| add(title, figure));
+    }
+    add(
+        "fingerprint",
+        format!("{}, {}", outcome.fingerprint, if outcome.exact { "exact" } else { "not exact" }),
+    );
+    outcome.checks.iter().filter(|check| !check.passed).for_each(|check| add("failed", check.message()));
+    lines.push(String::new());
+    lines
+}
+
+/// The counts, the fingerprint, the quarantines and the incidents that are pending.
 pub fn state(report: &Report) -> Vec<String> {
     let name = report
         .stored
@@ -142,6 +218,7 @@ pub fn state(report: &Report) -> Vec<String> {
         format!("fingerprint {}", report.fingerprint),
     ];
     lines.extend(report.stored.iter().flat_map(|stored| &stored.quarantines).map(quarantine));
+    lines.extend(report.stored.iter().flat_map(pending));
     lines
 }
 
@@ -152,7 +229,8 @@ pub fn report(report: &Report) -> Vec<String> {
 pub fn status(report: &Report) -> Vec<String> {
     let Spec { task, target, learner, .. } = &report.spec;
     let mut lines = state(report);
-    lines.push(format!("{task} `{target}` with {learner}"));
+    let guard = report.stored.as_ref().map_or(String::new(), |stored| format!(", guard {}", stored.guard));
+    lines.push(format!("{task} `{target}` with {learner}{guard}"));
     lines.extend(report.stored.iter().map(|stored| {
         let (since, size) =
             (when::local(stored.horizon.since), bytesize::ByteSize(stored.horizon.journal_bytes));
@@ -161,6 +239,8 @@ pub fn status(report: &Report) -> Vec<String> {
             stored.horizon.first_event
         )
     }));
+    let watched = report.stored.iter().flat_map(|stored| &stored.monitors);
+    lines.extend(watched.flat_map(|watched| [vec![String::new()], monitors(watched)].concat()));
     [lines, vec![String::new()], scores(report)].concat()
 }
 
@@ -180,6 +260,12 @@ pub fn history(history: &History) -> Vec<String> {
         ]
     }));
     let mut lines = table(&versions, |column| column < 3);
+    if !history.incidents.is_empty() {
+        lines.push(String::new());
+        lines.extend(
+            history.incidents.iter().map(|found| format!("{}  {}", when::local(found.time), incident(found))),
+        );
+    }
     if !history.actions.is_empty() {
         let mut actions = vec![titles(&["version", "action", "time", "by", "reason"])];
         actions.extend(history.actions.iter().map(|entry| {

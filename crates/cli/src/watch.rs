@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use eddy_core::metrics::Scorer;
+use eddy_stream::guard::{Incident, Outcome};
 use eddy_stream::{Observer, Served};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -25,6 +26,9 @@ pub struct Watch {
     told: Instant,
     rejected: u64,
     first_reason: Option<String>,
+    /// Incidents opened in this block. Most of a real stream's are dismissed before it ends, and need no line.
+    fresh: Vec<Incident>,
+    dismissed: u64,
 }
 
 impl Watch {
@@ -39,13 +43,30 @@ impl Watch {
             told: Instant::now(),
             rejected: 0,
             first_reason: None,
+            fresh: Vec::new(),
+            dismissed: 0,
         }
+    }
+
+    fn tell_of(&self, incident: &Incident) {
+        let event = incident.closed_at.unwrap_or(if incident.needs_operator {
+            incident.span().1
+        } else {
+            incident.opened_at
+        });
+        self.bar.suspend(|| tell(format_args!("event {event}: {}", render::incident(&incident.into()))));
     }
 
     /// Ends a run that read `rows` rows. One that rejected most of them has failed, unless it was live.
     pub fn finish(mut self, rows: u64, live: bool) -> anyhow::Result<()> {
         self.bar.finish_and_clear();
         self.predictions.as_mut().map_or(Ok(()), Predictions::flush)?;
+        if self.dismissed > 0 {
+            tell(format_args!(
+                "the guard dismissed {}; `eddy history` lists them",
+                render::counted(self.dismissed, "brief alarm")
+            ));
+        }
         if self.rejected > REJECTIONS_SHOWN {
             tell(format_args!("{} of {} rows were rejected", count(self.rejected), count(rows)));
         }
@@ -93,7 +114,19 @@ impl Observer for Watch {
         }
     }
 
+    fn incident(&mut self, incident: &Incident) {
+        let untold = self.fresh.extract_if(.., |fresh| fresh.id == incident.id).last();
+        match incident.outcome {
+            Outcome::Open => self.fresh.push(incident.clone()),
+            Outcome::Dismissed if untold.is_some() && incident.subject.can_be_repaired() => {
+                self.dismissed += 1
+            }
+            _ => self.tell_of(incident),
+        }
+    }
+
     fn progress(&mut self, events: u64, scorer: Option<&Scorer>, caught_up: bool) -> io::Result<()> {
+        std::mem::take(&mut self.fresh).iter().for_each(|incident| self.tell_of(incident));
         if let (Some(scorer), false) = (scorer, self.bar.is_hidden() || self.drawn.elapsed() < REDRAW) {
             self.bar.set_message(format!(
                 "{} events{}",

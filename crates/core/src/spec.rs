@@ -88,6 +88,15 @@ named_enum! {
     }
 }
 
+named_enum! {
+    pub enum GuardMode {
+        Off = "off",
+        /// Opens incidents and gives verdicts, but changes neither the model nor what is served.
+        Alert = "alert",
+        Repair = "repair",
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub task: Task,
@@ -167,6 +176,9 @@ pub struct Options {
     pub text: Vec<String>,
     pub ignore: Vec<String>,
     pub rules: BTreeMap<String, Rule<Setting>>,
+    pub guard: Option<GuardMode>,
+    /// The most events for which the guard disbelieves labels.
+    pub hold: Option<u64>,
 }
 
 impl Options {
@@ -192,6 +204,8 @@ impl Options {
             text: list(self.text, fallback.text),
             ignore: list(self.ignore, fallback.ignore),
             rules: fallback.rules,
+            guard: self.guard.or(fallback.guard),
+            hold: self.hold.or(fallback.hold),
         }
     }
 

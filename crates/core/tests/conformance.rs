@@ -215,7 +215,8 @@ fn an_event_that_is_not_learned_leaves_no_trace() {
         let mut weightless = Event { target: Some(9.0), ..strange.clone() };
         weightless.numbers.insert("weight", 0.0);
         let mixed =
-            [std::slice::from_ref(&strange), &events[..50], &[strange, weightless], &events[50..]].concat();
+            [std::slice::from_ref(&strange), &events[..50], &[strange.clone(), weightless], &events[50..]]
+                .concat();
         assert_eq!(
             trained(&spec, &mixed).fingerprint(),
             trained(&spec, &events).fingerprint(),

@@ -240,6 +240,7 @@ pub fn spec_for(
     let (task, numeric_target) = match (options.task, task_of(&labels, notation)) {
         (Some(Task::Regress), _) => (Task::Regress, true),
         _ if as_words => (Task::Classify, false),
+        (None, _) if sample.rows == 0 => return Err(InputError::Empty),
         (None, _) if labels.is_empty() => return Err(InputError::NoLabels(target)),
         (asked, (guessed, numeric)) => (asked.unwrap_or(guessed), numeric),
     };

@@ -137,6 +137,11 @@ impl Input {
         matches!(self.syntax, Syntax::Vw(_))
     }
 
+    /// A table's columns, in its own order.
+    pub fn header(&self) -> Option<&[String]> {
+        if let Syntax::Csv(csv) = &self.syntax { Some(&csv.header.names) } else { None }
+    }
+
     /// Whether rows may keep coming for ever.
     pub fn is_live(&self) -> bool {
         self.source.is_live()

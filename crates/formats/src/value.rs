@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use eddy_core::spec::{DateOrder, MAX_MAGNITUDE};
 use fearless_simd::{prelude::*, u8x16};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 eddy_core::named_enum! {
     pub enum DecimalMark {
@@ -42,7 +43,7 @@ impl Notation {
         fast_float2::parse(&*plain).ok().filter(|number: &f64| !number.is_nan()).map(|number| number + 0.0)
     }
 
-    /// The one form of a category: trimmed, `1.0` as `1`, `TRUE` as `true`, and empty if missing.
+    /// The one form of a category: trimmed, `1.0` as `1`, `TRUE` as `true`, accents composed, and empty if missing.
     pub fn word(self, text: &str) -> Cow<'_, str> {
         let text = text.trim();
         if is_missing(text) {
@@ -62,10 +63,14 @@ impl Notation {
                     fraction => Cow::Owned(format!("{whole}.{fraction}")),
                 }
             }
-            _ => Cow::Borrowed(text),
+            _ if text.is_ascii() || is_nfc(text) => Cow::Borrowed(text),
+            _ => Cow::Owned(text.nfc().collect()),
         }
     }
 }
+
+/// No character whose first byte is below this is changed by composing.
+const FIRST_COMBINING: u8 = 0xcc;
 
 /// Whether [`Notation::word`] would leave the first `length` (1 to 16) bytes of `window` as they are. It may err towards no.
 #[inline(always)]
@@ -82,17 +87,18 @@ pub(crate) fn is_plain_word<S: Simd>(simd: S, window: &[u8; 16], length: usize, 
         lengths
     };
     let (first, last) = (window[0], window[length.wrapping_sub(1) % 16]);
-    let has_mark = (u8x16::load_array_ref(simd, window).simd_eq(mark).to_bitmask() as u32).trailing_zeros()
-        < length as u32;
-    let respelled = has_mark && (last == b'0' || mark == b',');
+    let bytes = u8x16::load_array_ref(simd, window);
+    let has_mark = (bytes.simd_eq(mark).to_bitmask() as u32).trailing_zeros() < length as u32;
+    let may_combine = (bytes.simd_ge(FIRST_COMBINING).to_bitmask() as u32).trailing_zeros() < length as u32;
+    let respelled = has_mark && (last == b'0' || mark == b',') || may_combine;
     length > usize::from(SHORTEST[usize::from(first)]) && last.is_ascii_graphic() && !respelled
 }
 
-/// The same for a longer word, which only padding or being a decimal number could change.
+/// The same for a longer word, which only padding, an accent or being a decimal number could change.
 #[inline(always)]
 pub(crate) fn is_long_plain_word(word: &[u8]) -> bool {
     let is_decimal = || word.iter().all(|byte| (b','..=b'9').contains(byte));
-    matches!(word, [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() && !is_decimal())
+    matches!(word, [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() && !is_decimal() && word.is_ascii())
 }
 
 fn all_digits(text: &str) -> bool {

@@ -3,8 +3,9 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use eddy_core::Block;
 use eddy_formats::Format;
-use eddy_formats::write::Value;
+use eddy_formats::write::{Value, io_error, json_line, value};
 
 /// `None` is a missing value.
 pub type Cell = Option<Value<'static>>;
@@ -18,35 +19,82 @@ pub fn word(text: impl Into<std::borrow::Cow<'static, str>>) -> Cell {
     Some(Value::Word(text.into()))
 }
 
-/// The formats that [`write`] knows.
+/// The formats that a [`Writer`] knows.
 pub const FORMATS: [Format; 3] = [Format::Csv, Format::Tsv, Format::JsonLines];
 
+enum Out<W: Write> {
+    Table(Box<csv::Writer<W>>),
+    JsonLines(W),
+}
+
+pub struct Writer<W: Write> {
+    out: Out<W>,
+    columns: Vec<String>,
+    text: String,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, format: Format, columns: &[impl AsRef<str>]) -> io::Result<Self> {
+        let columns: Vec<String> = columns.iter().map(|name| name.as_ref().into()).collect();
+        if format == Format::JsonLines {
+            return Ok(Self { out: Out::JsonLines(out), columns, text: String::new() });
+        }
+        let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
+        let mut writer = csv::WriterBuilder::new().delimiter(delimiter).flexible(true).from_writer(out);
+        writer.write_record(&columns).map_err(io_error)?;
+        Ok(Self { out: Out::Table(Box::new(writer)), columns, text: String::new() })
+    }
+
+    fn row<'a>(&mut self, cells: impl Iterator<Item = Option<Value<'a>>>) -> io::Result<()> {
+        match &mut self.out {
+            Out::JsonLines(out) => {
+                serde::Serializer::collect_map(
+                    &mut serde_json::Serializer::new(&mut *out),
+                    self.columns.iter().zip(cells),
+                )?;
+                out.write_all(b"\n")
+            }
+            Out::Table(writer) => {
+                for cell in cells {
+                    self.text.clear();
+                    cell.iter()
+                        .try_for_each(|value| write!(self.text, "{value}"))
+                        .map_err(io::Error::other)?;
+                    writer.write_field(&self.text).map_err(io_error)?;
+                }
+                writer.write_record(None::<&str>).map_err(io_error)
+            }
+        }
+    }
+
+    /// A rejected row keeps its place and its text.
+    pub fn block(&mut self, block: &Block) -> io::Result<()> {
+        let places: Vec<_> =
+            self.columns.iter().map(|name| block.layout.find(name).map(|(_, place)| place)).collect();
+        (0..block.rows()).try_for_each(|row| match (&mut self.out, block.rejection(row)) {
+            (Out::JsonLines(out), _) => json_line(out, block, row, &[]),
+            (Out::Table(writer), Some(rejection)) => {
+                writer.write_record([rejection.text.trim_ascii_end()]).map_err(io_error)
+            }
+            _ => self.row(places.iter().map(|&place| value(block, row, place?))),
+        })
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        match self.out {
+            Out::JsonLines(mut out) => out.flush(),
+            Out::Table(mut writer) => writer.flush(),
+        }
+    }
+}
+
 pub fn write(
-    mut out: impl Write,
+    out: impl Write,
     format: Format,
-    columns: &[impl AsRef<str>],
-    rows: impl Iterator<Item = Row>,
+    columns: &[&str],
+    mut rows: impl Iterator<Item = Row>,
 ) -> io::Result<()> {
-    let names = || columns.iter().map(AsRef::as_ref);
-    if format == Format::JsonLines {
-        for row in rows {
-            serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut out), names().zip(&row))?;
-            out.write_all(b"\n")?;
-        }
-        return out.flush();
-    }
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(if format == Format::Tsv { b'\t' } else { b',' })
-        .from_writer(out);
-    let mut text = String::new();
-    writer.write_record(names()).map_err(eddy_formats::write::io_error)?;
-    for row in rows {
-        for cell in row {
-            text.clear();
-            cell.iter().try_for_each(|value| write!(text, "{value}")).map_err(io::Error::other)?;
-            writer.write_field(&text).map_err(eddy_formats::write::io_error)?;
-        }
-        writer.write_record(None::<&str>).map_err(eddy_formats::write::io_error)?;
-    }
-    writer.flush()
+    let mut writer = Writer::new(out, format, columns)?;
+    rows.try_for_each(|row| writer.row(row.into_iter()))?;
+    writer.finish()
 }

@@ -23,6 +23,8 @@ pub enum Error {
     NoVersion { model: String, wanted: u64, nearest: Vec<u64> },
     #[error("`{model}` has no quarantine {wanted}")]
     NoQuarantine { model: String, wanted: u64 },
+    #[error("`{model}` has no incident {wanted}")]
+    NoIncident { model: String, wanted: u64 },
     #[error("`{model}` has {events} events, so there is no event {wanted}")]
     NoSuchEvent { model: String, wanted: u64, events: u64 },
     #[error("no event of `{0}` matches")]

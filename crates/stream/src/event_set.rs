@@ -56,7 +56,7 @@ impl EventSet {
     }
 
     /// Adds a range that starts no earlier than the last one.
-    pub(crate) fn push(&mut self, first: u64, last: u64) {
+    pub fn push(&mut self, first: u64, last: u64) {
         match self.0.last_mut() {
             Some((_, end)) if first <= end.saturating_add(1) => *end = last.max(*end),
             _ => self.0.push((first, last)),
@@ -86,6 +86,12 @@ impl EventSet {
 
     pub fn contains(&self, event: u64) -> bool {
         self.from(event).first().is_some_and(|&(first, _)| first <= event)
+    }
+
+    /// How many of its events are also in `other`.
+    pub fn count_within(&self, other: &Self) -> u64 {
+        let missed = self.0.iter().flat_map(|&(first, last)| other.outside(first..last + 1));
+        self.count() - missed.map(|stretch| stretch.end - stretch.start).sum::<u64>()
     }
 
     /// The stretches of `events` that are not in the set.

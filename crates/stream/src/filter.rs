@@ -59,14 +59,23 @@ enum Test {
     Sparse(Option<f64>, String),
 }
 
+/// A test of rows.
+pub struct Matcher {
+    column: String,
+    test: Test,
+}
+
 impl Condition {
-    fn test(&self, spec: &Spec) -> Result<(String, Test), Error> {
+    pub fn matcher(&self, spec: &Spec) -> Result<Matcher, Error> {
         let (notation, value) =
             (Notation { decimal: None, date_order: spec.date_order }, self.value.as_str());
         let column = match resolve_column(&self.column, spec.columns.keys()) {
             Err(_) if spec.sparse => {
                 let category = format!("{}={}", self.column, notation.word(value));
-                return Ok((self.column.clone(), Test::Sparse(notation.number(value), category)));
+                return Ok(Matcher {
+                    column: self.column.clone(),
+                    test: Test::Sparse(notation.number(value), category),
+                });
             }
             column => column?,
         };
@@ -86,18 +95,22 @@ impl Condition {
             kind if kind.is_number() => exactly(notation.number(value), "numbers")?,
             _ => Test::Word(notation.word(value).into()),
         };
-        Ok((column.clone(), test))
+        Ok(Matcher { column: column.clone(), test })
     }
 }
 
-impl Test {
-    /// `place` is `None` if the block is older than the column.
-    fn passes(&self, block: &Block, row: usize, name: &str, place: Option<Place>) -> bool {
-        match (self, place) {
+impl Matcher {
+    /// `None` if the block is older than the column.
+    pub fn place(&self, block: &Block) -> Option<Place> {
+        block.layout.find(&self.column).map(|(_, place)| place)
+    }
+
+    pub fn passes(&self, block: &Block, row: usize, place: Option<Place>) -> bool {
+        match (&self.test, place) {
             (Test::Sparse(number, category), _) => block.sparse.row(row).any(|at| {
                 let found = block.sparse.names.get(at);
                 found == category.as_bytes()
-                    || (found == name.as_bytes() && Some(block.sparse.values[at]) == *number)
+                    || (found == self.column.as_bytes() && Some(block.sparse.values[at]) == *number)
             }),
             (Test::Missing, place) => {
                 block.rejection(row).is_none()
@@ -153,15 +166,13 @@ impl StoredModel {
         let mut tests = filter
             .conditions
             .iter()
-            .map(|condition| condition.test(&self.ledger.spec))
+            .map(|condition| condition.matcher(&self.ledger.spec))
             .collect::<Result<Vec<_>, _>>()?;
         let (mut since, mut until) =
             (filter.since.unwrap_or(Timestamp::MIN), filter.until.unwrap_or(Timestamp::MAX));
         if filter.event_time {
-            tests.push((
-                self.time_column()?,
-                Test::Between(since.as_microsecond() as f64, until.as_microsecond() as f64),
-            ));
+            let test = Test::Between(since.as_microsecond() as f64, until.as_microsecond() as f64);
+            tests.push(Matcher { column: self.time_column()?, test });
             (since, until) = (Timestamp::MIN, Timestamp::MAX);
         }
         let before = self.ledger.places().filter(|place| place.events < first || place.time < since);
@@ -171,18 +182,14 @@ impl StoredModel {
             if found.arrived > until {
                 return Ok(ControlFlow::Break(()));
             }
-            let places: Vec<_> =
-                tests.iter().map(|(name, _)| found.block.layout.find(name).map(|(_, place)| place)).collect();
+            let places: Vec<_> = tests.iter().map(|test| test.place(found.block)).collect();
             for row in (0..found.block.rows()).filter(|_| found.arrived >= since) {
                 let numbered = filter
                     .events
                     .as_ref()
                     .is_none_or(|events| events.contains(found.first_event + row as u64));
                 if numbered
-                    && tests
-                        .iter()
-                        .zip(&places)
-                        .all(|((name, test), &place)| test.passes(found.block, row, name, place))
+                    && tests.iter().zip(&places).all(|(test, &place)| test.passes(found.block, row, place))
                 {
                     visit(&found, row)?;
                 }

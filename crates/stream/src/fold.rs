@@ -34,7 +34,7 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub fn from(dir: &ModelDir, place: Place) -> Result<Self, StoreError> {
-        let (frames, next) = (Frames::open(dir, place.position)?, place.events + 1);
+        let (frames, next) = (Frames::open(dir, place.position)?, place.events - place.within + 1);
         Ok(Self {
             frames,
             payload: Vec::new(),
@@ -44,20 +44,22 @@ impl Blocks {
         })
     }
 
-    /// Moves to the next block, which the ledger says there is.
-    pub fn advance(&mut self) -> Result<(), StoreError> {
-        loop {
+    /// Moves on to the block that holds `event`, which the ledger says there is.
+    pub fn advance_to(&mut self, event: u64) -> Result<(), StoreError> {
+        while self.events.end <= event {
             if self.frames.next(&mut self.payload)?.is_none() {
                 return Err(self.frames.damage(format!("it ends before event {}", self.events.end)));
             }
-            let (record, body) = Record::decode(&self.payload).map_err(|error| self.frames.damage(error))?;
-            if let Record::Events { arrived, .. } = record {
-                body.block(&mut self.batch.block).map_err(|error| self.frames.damage(error))?;
-                self.events = self.events.end..self.events.end + self.batch.block.rows() as u64;
-                self.arrived = arrived;
-                return Ok(());
+            let damage = |error| self.frames.damage(error);
+            if let (Record::Events { arrived, .. }, body) = Record::decode(&self.payload).map_err(damage)? {
+                (self.events, self.arrived) =
+                    (self.events.end..self.events.end + body.rows().map_err(damage)?, arrived);
+                if self.events.contains(&event) {
+                    body.block(&mut self.batch.block).map_err(damage)?;
+                }
             }
         }
+        Ok(())
     }
 }
 
@@ -70,7 +72,7 @@ pub(crate) fn scan<E: From<StoreError>>(
 ) -> Result<(), E> {
     let mut blocks = Blocks::from(dir, start)?;
     while blocks.events.end <= last {
-        blocks.advance()?;
+        blocks.advance_to(blocks.events.end)?;
         if visit(Visit {
             block: &blocks.batch.block,
             first_event: blocks.events.start,
@@ -84,13 +86,64 @@ pub(crate) fn scan<E: From<StoreError>>(
     Ok(())
 }
 
-/// A model on its way through the journal.
-pub(crate) struct Replay {
-    pub model: Model,
+/// A way through the journal's events, less those that are left out.
+pub(crate) struct Walk {
     /// How many events it has passed.
     pub events: u64,
     left_out: EventSet,
     blocks: Blocks,
+}
+
+/// Some events of one block, each with its row.
+pub(crate) struct Rows {
+    first_event: u64,
+    events: std::iter::Flatten<std::vec::IntoIter<Range<u64>>>,
+}
+
+impl Iterator for Rows {
+    type Item = (u64, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.events.next().map(|event| (event, (event - self.first_event) as usize))
+    }
+}
+
+impl Walk {
+    pub fn at(dir: &ModelDir, ledger: &Ledger, place: Place, actions: u64) -> Result<Self, StoreError> {
+        Ok(Self {
+            events: place.events,
+            left_out: ledger.left_out(actions),
+            blocks: Blocks::from(dir, place)?,
+        })
+    }
+
+    /// Starts after `events` events, or at the horizon, under the quarantines now in force.
+    pub fn after(dir: &ModelDir, ledger: &Ledger, events: u64) -> Result<Self, StoreError> {
+        Self::at(dir, ledger, ledger.place_after(events), ledger.actions)
+    }
+
+    /// Visits the events up to and including `last`, a block at a time.
+    pub fn run_to(&mut self, last: u64, mut visit: impl FnMut(&Batch, Rows)) -> Result<(), StoreError> {
+        while self.events < last {
+            if self.blocks.events.end <= self.events + 1 {
+                self.blocks.advance_to(self.events + 1)?;
+                self.blocks.batch.tokenise();
+            }
+            let Blocks { batch, events, .. } = &self.blocks;
+            let end = events.end.min(last + 1);
+            let stretches: Vec<_> = self.left_out.outside(self.events + 1..end).collect();
+            visit(batch, Rows { first_event: events.start, events: stretches.into_iter().flatten() });
+            self.events = end - 1;
+        }
+        Ok(())
+    }
+}
+
+/// A model on its way through the journal.
+pub(crate) struct Replay {
+    pub model: Model,
+    pub walk: Walk,
 }
 
 impl Replay {
@@ -142,31 +195,23 @@ impl Replay {
     }
 
     fn at(dir: &ModelDir, ledger: &Ledger, model: Model, point: &Point, actions: u64) -> Result<Self, Error> {
-        let blocks = Blocks::from(dir, point.place)?;
-        Ok(Self { model, events: point.place.events, left_out: ledger.left_out(actions), blocks })
+        Ok(Self { model, walk: Walk::at(dir, ledger, point.place, actions)? })
     }
 
     /// Learns the events up to and including `last`, but for those that are left out.
     pub fn run_to(&mut self, last: u64) -> Result<(), StoreError> {
-        while self.events < last {
-            if self.events + 1 == self.blocks.events.end {
-                self.blocks.advance()?;
-                self.blocks.batch.tokenise();
-            }
-            let Blocks { batch, events, .. } = &self.blocks;
-            let (mut cursor, end) = (self.model.cursor(batch), events.end.min(last + 1));
-            for event in self.left_out.outside(self.events + 1..end).flatten() {
+        self.walk.run_to(last, |batch, rows| {
+            let mut cursor = self.model.cursor(batch);
+            for (_, row) in rows {
                 // A rejected row has no target, so it teaches nothing.
-                self.model.learn(&mut cursor, (event - events.start) as usize);
+                self.model.learn(&mut cursor, row);
             }
-            self.events = end - 1;
-        }
-        Ok(())
+        })
     }
 
     /// Whether every event after this point, up to `last`, is left out, so that the journal need not be read.
     pub fn has_nothing_to_learn(&self, last: u64) -> bool {
-        self.left_out.outside(self.events + 1..last + 1).next().is_none()
+        self.walk.left_out.outside(self.walk.events + 1..last + 1).next().is_none()
     }
 }
 

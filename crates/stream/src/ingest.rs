@@ -6,14 +6,15 @@
 use std::collections::BTreeMap;
 
 use eddy_core::rules::Rule;
-use eddy_core::{Kind, Spec, codec};
+use eddy_core::spec::GuardMode;
+use eddy_core::{Batch, Kind, Spec, codec};
 use eddy_formats::{Chunk, Chunks, Input, InputError, OpenRow, Origin, Prefix, Purpose, ReadOptions};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Cause, Deed};
 use crate::pipeline::{Piece, Pipeline};
-use crate::record::Record;
+use crate::record::{Record, encode_block};
 use crate::{Error, EventSet, Observer, Request, Retention, StoredModel};
 
 const PUBLISH_EVERY: SignedDuration = SignedDuration::from_secs(5);
@@ -100,8 +101,9 @@ impl StoredModel {
         let mut published = live.then(|| self.now());
         let pipeline = Pipeline { chunks, parser, threads: options.threads, events_before, encode: true };
         let outcome = pipeline.run(|piece| self.take(piece, &mut bookmark, &mut published, observer));
-        if let Err(error @ Error::Store(_)) = outcome {
-            return Err(error);
+        // Any other error may have come in the middle of a frame, which the next opening will finish.
+        if !matches!(outcome, Ok(_) | Err(Error::Input(_) | Error::Output(_))) {
+            return outcome.map(|_| run);
         }
         if let (Ok(_), Some(bookmark)) =
             (&outcome, bookmark.and_then(|done| self.ledger.bookmarks.get_mut(&done.path)))
@@ -148,6 +150,43 @@ impl StoredModel {
         }
     }
 
+    /// Changes the guard's mode, or the most events for which it disbelieves labels. Both are remembered.
+    pub fn set_guard(&mut self, mode: Option<GuardMode>, hold: Option<u64>) -> Result<(), Error> {
+        match self.ledger.guard.configure(mode, hold, self.ledger.tally.events) {
+            true => self.journal_ledger(),
+            false => Ok(()),
+        }
+    }
+
+    /// Journals and learns one block. It is on disk after the next [`commit`](Self::commit).
+    pub fn learn_block(&mut self, batch: &Batch, observer: &mut dyn Observer) -> Result<(), Error> {
+        let (mut encoded, arrived) = (Vec::new(), self.now());
+        encode_block(&batch.block, &mut encoded);
+        self.journal_and_learn((batch, &encoded), arrived, None, observer)?;
+        match self
+            .journal
+            .as_ref()
+            .is_some_and(|journal| self.ledger.version_is_due(journal.position(), arrived))
+        {
+            true => self.take_version(Cause::Learning, false),
+            false => Ok(()),
+        }
+    }
+
+    fn journal_and_learn(
+        &mut self,
+        (batch, encoded): (&Batch, &[u8]),
+        arrived: Timestamp,
+        bookmark: Option<Bookmark>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        self.leave_shortcut();
+        let record = Record::Events { arrived, bookmark: bookmark.clone() };
+        self.append(&[&codec::to_vec(&record), encoded])?;
+        self.apply_events(batch, arrived, bookmark, observer)?;
+        self.journal_verdicts()
+    }
+
     fn take(
         &mut self,
         piece: &Piece,
@@ -161,9 +200,7 @@ impl StoredModel {
             bookmark
                 .iter_mut()
                 .for_each(|bookmark| bookmark.advance(chunk, rows, self.ledger.tally.events + rows));
-            let record = Record::Events { arrived, bookmark: bookmark.clone() };
-            self.append(&[&codec::to_vec(&record), encoded])?;
-            self.apply_events(batch, arrived, bookmark.clone(), observer)?;
+            self.journal_and_learn((batch, encoded), arrived, bookmark.clone(), observer)?;
         }
         let Some(journal) = &mut self.journal else { return Ok(()) };
         let is_due = self.ledger.version_is_due(journal.position(), arrived);

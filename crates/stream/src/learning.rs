@@ -6,11 +6,12 @@ use eddy_core::learner::Prediction;
 use eddy_core::metrics::{Scorer, Scoring};
 use eddy_core::model::Outcome;
 use eddy_core::spec::MAX_CLASSES;
-use eddy_core::{Batch, Block, Model, Spec};
+use eddy_core::{Batch, Block, Cursor, Model, Spec};
 use eddy_formats::{Input, Parser};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::guard::Incident;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
 
@@ -48,6 +49,9 @@ pub trait Observer: Send {
     /// `line` is missing when the row was read, and then the model could not take it.
     fn rejected(&mut self, _event: u64, _line: Option<u64>, _reason: &str) {}
 
+    /// Called when an incident opens, needs an operator or closes.
+    fn incident(&mut self, _incident: &Incident) {}
+
     /// Called after each block. `caught_up` says that a live input has no more for now.
     fn progress(&mut self, _events: u64, _scorer: Option<&Scorer>, _caught_up: bool) -> io::Result<()> {
         Ok(())
@@ -56,28 +60,70 @@ pub trait Observer: Send {
 
 impl Observer for () {}
 
+/// Sees each event before it is scored. Each method returns whether to pause after it.
+pub(crate) trait Lookout {
+    /// It may replace the prediction in `cursor` with the one to serve.
+    #[inline(always)]
+    fn learned(&mut self, _event: u64, _row: usize, _model: &Model, _cursor: &mut Cursor) -> bool {
+        false
+    }
+
+    fn rejected(&mut self, _event: u64) -> bool {
+        false
+    }
+}
+
+impl Lookout for () {}
+
+/// The way through one block. If the observer fails, the block is still finished, so the model
+/// never stands between two of the journal's frames.
+pub(crate) struct Pass<'a> {
+    batch: &'a Batch,
+    next_row: usize,
+    pub observer: &'a mut dyn Observer,
+    /// Whether the observer wants predictions, until it fails.
+    watching: io::Result<bool>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(batch: &'a Batch, observer: &'a mut dyn Observer) -> Self {
+        Self { batch, next_row: 0, watching: Ok(observer.wants_predictions()), observer }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.next_row == self.batch.block.rows()
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.watching.map(drop)
+    }
+}
+
 impl Tally {
     pub fn new(spec: &Spec) -> Self {
         Self { events: 0, rejected: 0, filled_cells: 0, scorer: Scorer::new(spec) }
     }
 
-    /// Predicts, scores and learns each row in turn. If the observer fails, the block is still
-    /// finished, so the model never stands between two of the journal's frames.
-    pub(crate) fn learn(
-        &mut self,
-        model: &mut Model,
-        batch: &Batch,
-        observer: &mut dyn Observer,
-    ) -> io::Result<()> {
-        let (block, mut watching) = (&batch.block, Ok(observer.wants_predictions()));
+    /// Predicts, scores and learns each row in turn.
+    pub fn learn(&mut self, model: &mut Model, batch: &Batch, observer: &mut dyn Observer) -> io::Result<()> {
+        let mut pass = Pass::new(batch, observer);
+        self.go_on(model, &mut pass, &mut ());
+        pass.finish()
+    }
+
+    /// Does so until the block ends or the lookout asks for a pause.
+    pub(crate) fn go_on(&mut self, model: &mut Model, pass: &mut Pass, lookout: &mut impl Lookout) {
+        let Pass { batch, next_row, observer, watching } = pass;
+        let block = &batch.block;
         let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
-        self.filled_cells += batch.filled_cells();
-        for row in 0..block.rows() {
+        self.filled_cells += if *next_row == 0 { batch.filled_cells() } else { 0 };
+        for row in std::mem::replace(next_row, block.rows())..block.rows() {
             self.events += 1;
             let event = self.events;
-            if let Some(rejection) = block.rejection(row) {
+            let pauses = if let Some(rejection) = block.rejection(row) {
                 self.rejected += 1;
                 observer.rejected(event, Some(rejection.line), &rejection.reason);
+                lookout.rejected(event)
             } else if model.learn(&mut cursor, row) == Outcome::TooManyClasses {
                 self.rejected += 1;
                 observer.rejected(
@@ -85,17 +131,23 @@ impl Tally {
                     None,
                     &format!("its label is one more than the limit of {MAX_CLASSES} classes"),
                 );
+                lookout.rejected(event)
             } else {
+                let pauses = lookout.learned(event, row, model, &mut cursor);
                 self.scorer.score(&mut scoring, row, model, &cursor);
-            }
+                pauses
+            };
             if let Ok(true) = watching {
                 let prediction = Some(&cursor.prediction).filter(|_| block.rejection(row).is_none());
-                watching = observer
+                *watching = observer
                     .served(Served { event, block, row, prediction, classes: model.classes() })
                     .map(|()| true);
             }
+            if pauses {
+                *next_row = row + 1;
+                return;
+            }
         }
-        watching.map(drop)
     }
 }
 

@@ -9,16 +9,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::event_set::EventSet;
+use crate::guard::{Guard, Outcome};
 use crate::ingest::Bookmark;
 use crate::learning::Tally;
 use crate::retention::Retention;
 
-/// A checkpoint's place in the journal, from which replay can start.
+/// A place in the journal, from which replay can start.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub position: u64,
     /// How many events came before it.
     pub events: u64,
+    /// How many of those come after `position`. For a checkpoint's place, none do.
+    pub within: u64,
     pub time: Timestamp,
 }
 
@@ -40,6 +43,9 @@ eddy_core::named_enum! {
         Quarantine = "quarantine",
         Rollback = "rollback",
         Release = "release",
+        Accept = "accept",
+        /// The model from before an incident, which answered during it.
+        Held = "held",
     }
 }
 
@@ -94,6 +100,8 @@ pub enum Deed {
         pin: bool,
     },
     Unpin(u64),
+    /// Settles the open incidents as drift.
+    Accept,
 }
 
 /// An action as history shows it.
@@ -113,6 +121,7 @@ pub struct Entry {
 pub struct Ledger {
     pub spec: Spec,
     pub tally: Tally,
+    pub guard: Guard,
     pub retention: Retention,
     /// The oldest point that can be replayed from.
     pub base: Point,
@@ -165,6 +174,14 @@ impl Ledger {
             .chain(self.segments.iter().copied())
     }
 
+    /// The place after `events` events, or the horizon if that is later.
+    pub(crate) fn place_after(&self, events: u64) -> Place {
+        let earlier = self.places().filter(|place| place.events <= events);
+        let start = earlier.max_by_key(|place| place.position).unwrap_or(self.base.place);
+        let events = events.max(start.events);
+        Place { events, within: start.within + (events - start.events), ..start }
+    }
+
     /// Enters an action, and says what kind of version should follow it.
     pub(crate) fn enter(&mut self, action: Action) -> Cause {
         let Action { time, by, reason, deed } = action;
@@ -183,12 +200,14 @@ impl Ledger {
             Deed::Rollback(_) => Cause::Rollback,
             Deed::Release(_) => Cause::Release,
             Deed::Snapshot { .. } | Deed::Unpin(_) => Cause::Snapshot,
+            Deed::Accept => Cause::Accept,
         };
         entry.action = cause.to_string();
         match deed {
             Deed::Quarantine(events) | Deed::Rollback(events) => {
                 self.quarantines_made += 1;
                 let id = self.quarantines_made;
+                self.guard.note_quarantine(id, &events, self.tally.events);
                 self.quarantines.push(Quarantine {
                     id,
                     events,
@@ -206,6 +225,7 @@ impl Ledger {
             }
             Deed::Snapshot { pin: true } => entry.action = "pin".into(),
             Deed::Snapshot { pin: false } => {}
+            Deed::Accept => self.guard.close_all(Outcome::Drift, self.tally.events),
             Deed::Unpin(number) => {
                 self.versions.iter_mut().for_each(|version| version.pinned &= version.number != number);
                 (entry.action, entry.version) = ("unpin".into(), number);

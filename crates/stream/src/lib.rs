@@ -13,6 +13,7 @@
 //! | [`ledger`], `record` | All that is known about a model but its weights; the journal's records |
 //! | `fold` | The one replay, behind recovery, repair, old versions and verification |
 //! | `operations`, `filter`, `event_set` | Quarantine, rollback and release, and what they apply to |
+//! | [`guard`] | Notices bad data, protects what is served, and repairs |
 //! | `retention`, `transfer`, `verify` | Bounded history; export and import; checking it all |
 //! | [`report`] | What commands print as JSON |
 
@@ -20,6 +21,7 @@ mod error;
 mod event_set;
 mod filter;
 mod fold;
+pub mod guard;
 mod ingest;
 mod learning;
 pub mod ledger;
@@ -34,7 +36,7 @@ mod verify;
 
 pub use error::Error;
 pub use event_set::EventSet;
-pub use filter::{Condition, Filter};
+pub use filter::{Condition, Filter, Matcher};
 pub use fold::Visit;
 pub use ingest::{Ingested, LearnOptions};
 pub use learning::{Observer, Served, Tally, evaluate, predict};

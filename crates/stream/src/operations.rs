@@ -96,6 +96,22 @@ impl StoredModel {
         Ok(Change { quarantine: Some(id), events, redundant: false })
     }
 
+    /// Quarantines the events that an incident is about, which ends it if it is open.
+    pub fn quarantine_incident(&mut self, id: u64, request: &Request) -> Result<Change, Error> {
+        let events = self.events_of_incident(id)?;
+        self.leave_out(Deed::Quarantine, events, request, format!("incident {id}"))
+    }
+
+    /// Settles the open incidents as drift, and returns their numbers.
+    pub fn accept(&mut self, request: &Request) -> Result<Vec<u64>, Error> {
+        let open: Vec<_> = self.ledger.guard.open_incidents().map(|incident| incident.id).collect();
+        if !open.is_empty() {
+            let named: Vec<_> = open.iter().map(|id| format!("incident {id}")).collect();
+            self.act(Deed::Accept, request, named.join(", "))?;
+        }
+        Ok(open)
+    }
+
     /// Takes a version now. A pinned one is kept until it is unpinned.
     pub fn snapshot(&mut self, pin: bool, request: &Request) -> Result<u64, Error> {
         self.act(Deed::Snapshot { pin }, request, String::new())?;

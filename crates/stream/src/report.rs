@@ -1,11 +1,13 @@
 //! What commands print as JSON.
 
 use eddy_core::metrics::Scores;
+use eddy_core::spec::GuardMode;
 use eddy_core::{Fingerprint, Spec};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Tally;
+use crate::guard::{Incident, Monitors, Outcome, Subject};
 use crate::ledger::{Cause, Entry, Ledger, Quarantine};
 
 /// A model's state and scores. Counts cover its whole life.
@@ -36,9 +38,14 @@ pub struct Report {
 pub struct Stored {
     pub name: String,
     pub version: u64,
+    /// The version that answers, which during an incident may be one from before it.
+    pub serving: u64,
+    pub guard: GuardMode,
     pub quarantines: Vec<QuarantineReport>,
-    pub incidents: Vec<()>,
+    pub incidents: Vec<IncidentReport>,
     pub horizon: Horizon,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitors: Option<Monitors>,
 }
 
 /// How far back repair reaches.
@@ -72,6 +79,50 @@ fn quarantines(ledger: &Ledger) -> Vec<QuarantineReport> {
     ledger.in_force().map(report).collect()
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct IncidentReport {
+    pub id: u64,
+    pub opened_at: u64,
+    pub closed_at: Option<u64>,
+    pub outcome: Outcome,
+    pub subject: Subject,
+    pub summary: String,
+    pub first_event: u64,
+    pub last_event: u64,
+    pub culprit: Option<String>,
+    pub quarantine: Option<u64>,
+    pub needs_operator: bool,
+    pub time: Timestamp,
+}
+
+impl From<&Incident> for IncidentReport {
+    fn from(incident: &Incident) -> Self {
+        let &Incident {
+            id, opened_at, closed_at, outcome, subject, quarantine, needs_operator, time, ..
+        } = incident;
+        let (summary, culprit, (first_event, last_event)) =
+            (incident.summary.clone(), incident.culprit.clone(), incident.span());
+        Self {
+            id,
+            opened_at,
+            closed_at,
+            outcome,
+            subject,
+            summary,
+            first_event,
+            last_event,
+            culprit,
+            quarantine,
+            needs_operator,
+            time,
+        }
+    }
+}
+
+fn incidents(ledger: &Ledger) -> Vec<IncidentReport> {
+    ledger.guard.incidents().iter().map(IncidentReport::from).collect()
+}
+
 impl Report {
     pub(crate) fn of(spec: &Spec, tally: &Tally, learned: u64, fingerprint: Fingerprint) -> Self {
         let overall = tally.scorer.overall();
@@ -99,8 +150,11 @@ impl Report {
         let stored = Stored {
             name: name.into(),
             version: newest.number,
+            serving: ledger.guard.held_version().unwrap_or(newest.number),
+            guard: ledger.guard.mode(),
+            monitors: ledger.guard.monitors(),
             quarantines: quarantines(ledger),
-            incidents: Vec::new(),
+            incidents: incidents(ledger),
             horizon: Horizon { first_event: base.events + 1, since: base.time, journal_bytes },
         };
         Self { stored: Some(stored), ..self }
@@ -112,7 +166,7 @@ pub struct History {
     pub versions: Vec<VersionReport>,
     pub actions: Vec<Entry>,
     pub quarantines: Vec<QuarantineReport>,
-    pub incidents: Vec<()>,
+    pub incidents: Vec<IncidentReport>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -143,7 +197,7 @@ impl History {
             versions: versions.collect(),
             actions: ledger.history.clone(),
             quarantines: quarantines(ledger),
-            incidents: Vec::new(),
+            incidents: incidents(ledger),
         }
     }
 }

@@ -6,7 +6,7 @@ use eddy_core::Fingerprint;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Ledger, Place, Point};
+use crate::ledger::{Cause, Ledger, Place, Point};
 use crate::pipeline::ROUND_EVENTS;
 
 /// The newest versions are all kept; beyond them, half as many for each doubling of age.
@@ -54,6 +54,7 @@ impl Ledger {
             .versions
             .iter()
             .rev()
+            .filter(|version| version.cause != Cause::Held)
             .map(|version| version.point)
             .filter(|point| point.place.events < newest.place.events);
         earlier.take((LATEST_BYTES / size).min(2)).chain([newest]).map(|point| point.fingerprint).collect()
@@ -80,7 +81,8 @@ impl Ledger {
             end.position - pair[0].position > self.retention.max_bytes && pair[1].position < end.position
                 || end.time.duration_since(pair[1].time) > self.retention.max_age
         };
-        self.segments.windows(2).take_while(is_spent).last().map(|pair| pair[1])
+        let spent = self.segments.windows(2).take_while(is_spent).map(|pair| pair[1]);
+        spent.take_while(|place| place.events <= self.guard.trimmable_to()).last()
     }
 
     /// Forgets what lies before `base`, and the versions that cannot be replayed from it.

@@ -3,6 +3,7 @@
 //! Everything that changes a model is a record in its journal, and goes through the same code
 //! whether it is new or is being read back after a crash. See `tests/exactness.rs`.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use eddy_core::{Batch, Fingerprint, Model, Spec, learners};
@@ -12,13 +13,18 @@ use eddy_store::{ModelDir, StoreError};
 use jiff::Timestamp;
 
 use crate::Error;
-use crate::fold::{self, Replay};
+use crate::fold::{self, Replay, Walk};
+use crate::guard::{Guard, Held};
 use crate::ingest::Bookmark;
 use crate::learning::{Observer, Tally};
 use crate::ledger::{Action, Cause, Deed, Ledger, Place, Point, Version};
 use crate::record::Record;
 use crate::report::Report;
 use crate::retention::{self, Retention};
+
+/// Copying a model of this size costs next to nothing beside a frame.
+const SMALL_BYTES: usize = 64 << 10;
+const SHORTCUTS: usize = 3;
 
 /// Time is an argument, so that tests can pass a month.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -35,11 +41,18 @@ pub struct StoredModel {
     pub(crate) ledger: Ledger,
     /// The fold of the whole journal. It is loaded when it is first needed.
     model: Option<Model>,
+    /// The model from before an open incident, loaded likewise.
+    pub(crate) held: Option<Held>,
+    /// Copies of a small model from before its last few frames, which spare an inquiry most of its replay.
+    pub(crate) shortcuts: VecDeque<(Place, Model)>,
+    pub(crate) is_small: bool,
+    /// The guard has decided something that no checkpoint has yet.
+    pub(crate) has_news: bool,
     pub(crate) snapshots: Snapshots,
     /// Dropped last, since it holds the lock.
     pub(crate) journal: Option<Journal>,
     clock: Clock,
-    last_time: Timestamp,
+    pub(crate) last_time: Timestamp,
 }
 
 impl StoredModel {
@@ -59,7 +72,7 @@ impl StoredModel {
         if dir.exists() {
             return Err(Error::ModelExists(dir.name().into()));
         }
-        let place = Place { position: 0, events: tally.events, time: Timestamp::now() };
+        let place = Place { position: 0, events: tally.events, within: 0, time: Timestamp::now() };
         let base = Point { place, actions: 0, fingerprint: model.fingerprint() };
         let mut snapshots = Snapshots::new(dir, true);
         if place.events > 0 {
@@ -80,6 +93,7 @@ impl StoredModel {
         let ledger = Ledger {
             spec: spec.clone(),
             tally,
+            guard: Guard::new(spec.task),
             retention: Retention::default(),
             base,
             segments: vec![place],
@@ -100,6 +114,10 @@ impl StoredModel {
             dir: dir.clone(),
             ledger,
             model: None,
+            held: None,
+            shortcuts: VecDeque::new(),
+            is_small: false,
+            has_news: false,
             snapshots,
             journal: None,
             clock: Arc::new(Timestamp::now),
@@ -138,6 +156,7 @@ impl StoredModel {
             stored.take_version(cause, pin)?;
             stored.commit()?;
         }
+        stored.journal_verdicts()?;
         Ok(stored)
     }
 
@@ -164,7 +183,7 @@ impl StoredModel {
         self.loaded().map(|(model, _)| &*model)
     }
 
-    fn loaded(&mut self) -> Result<(&mut Model, &mut Ledger), Error> {
+    pub(crate) fn loaded(&mut self) -> Result<(&mut Model, &mut Ledger), Error> {
         let model = match self.model.take() {
             Some(model) => model,
             None => self.fold(self.ledger.tally.events, self.ledger.actions)?,
@@ -174,6 +193,34 @@ impl StoredModel {
 
     pub(crate) fn fold(&mut self, events: u64, actions: u64) -> Result<Model, Error> {
         fold::fold(&self.dir, &self.ledger, &mut self.snapshots, events, actions)
+    }
+
+    /// Call it between frames.
+    pub(crate) fn leave_shortcut(&mut self) {
+        if let (true, Some(model), Some(journal)) = (self.is_small, &self.model, &self.journal) {
+            let place = Place {
+                position: journal.position(),
+                events: self.ledger.tally.events,
+                within: 0,
+                time: self.last_time,
+            };
+            self.shortcuts.truncate(SHORTCUTS - 1);
+            self.shortcuts.push_front((place, model.clone()));
+        }
+    }
+
+    /// The fold after `events` events, ready to go on.
+    pub(crate) fn replay_to(&mut self, events: u64) -> Result<Replay, Error> {
+        let (actions, base) = (self.ledger.actions, self.ledger.base.place.events);
+        let mut replay =
+            match self.shortcuts.iter().find(|(place, _)| (base + 1..=events).contains(&place.events)) {
+                Some((place, model)) => {
+                    Replay { model: model.clone(), walk: Walk::at(&self.dir, &self.ledger, *place, actions)? }
+                }
+                None => Replay::start(&self.dir, &self.ledger, &mut self.snapshots, events, actions)?,
+            };
+        replay.run_to(events)?;
+        Ok(replay)
     }
 
     pub fn version(&self, number: u64) -> Result<&Version, Error> {
@@ -230,13 +277,13 @@ impl StoredModel {
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
         self.last_time = self.last_time.max(arrived);
-        let (model, ledger) = self.loaded()?;
+        let ledger = &mut self.ledger;
         if batch.block.layout.columns().count() > ledger.spec.columns.len() {
             let columns = batch.block.layout.columns();
             ledger.spec.columns.extend(columns.map(|(column, _)| (column.name.clone(), column.kind)));
         }
         ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
-        ledger.tally.learn(model, batch, observer).map_err(Error::Output)
+        self.learn_guarded(batch, observer)
     }
 
     /// Carries out an action, repairing the model if need be. If that fails, nothing has changed.
@@ -246,8 +293,9 @@ impl StoredModel {
         let pin = action.deed == Deed::Snapshot { pin: true };
         let mut ledger = self.ledger.clone();
         let cause = ledger.enter(action);
-        if cause != Cause::Snapshot {
-            self.model = Some(self.repair(&mut ledger)?);
+        if !matches!(cause, Cause::Snapshot | Cause::Accept) {
+            (self.model, self.held) = (Some(self.repair(&mut ledger)?), None);
+            self.shortcuts.clear();
         }
         self.ledger = ledger;
         Ok((cause, pin))
@@ -263,7 +311,7 @@ impl StoredModel {
         for version in &mut ledger.versions {
             let place = version.point.place;
             if version.on_sled
-                && (replay.events + 1..events).contains(&place.events)
+                && (replay.walk.events + 1..events).contains(&place.events)
                 && !replay.has_nothing_to_learn(events)
             {
                 replay.run_to(place.events)?;
@@ -280,14 +328,18 @@ impl StoredModel {
     }
 
     pub(crate) fn take_version(&mut self, cause: Cause, pinned: bool) -> Result<(), Error> {
-        let position =
-            self.journal.as_ref().map_or(self.ledger.newest().point.place.position, Journal::position);
-        let place = Place { position, events: self.ledger.tally.events, time: self.now() };
+        let (events, time) = (self.ledger.tally.events, self.now());
+        let place = match &self.journal {
+            Some(journal) => Place { position: journal.position(), events, within: 0, time },
+            None => Place { time, ..self.ledger.place_after(events) },
+        };
+        self.version_held()?;
         let (number, actions) = (self.ledger.newest().number + 1, self.ledger.actions);
         let revision = learners::find(&self.ledger.spec.learner)?.revision;
         let model = self.model()?;
         let (bytes, learned) = (model.to_bytes(), model.learned());
         let (fingerprint, size) = (Fingerprint::of(&bytes), bytes.len());
+        self.is_small = size <= SMALL_BYTES;
         let on_sled = retention::is_worth_storing(number, size, place.events);
         for shelf in [pinned.then_some(Shelf::Kept), on_sled.then_some(Shelf::Sled)].into_iter().flatten() {
             self.snapshots.save(shelf, fingerprint, &bytes[..])?;
@@ -308,6 +360,11 @@ impl StoredModel {
         Ok(self.snapshots.retain(Shelf::Latest, &self.ledger.latest(size))?)
     }
 
+    pub(crate) fn journal_ledger(&mut self) -> Result<(), Error> {
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        Ok(journal.append_checkpoint(&Record::checkpoint(&self.ledger))?)
+    }
+
     /// Journals the ledger, after applying retention to it, and deletes what it no longer needs.
     fn checkpoint(&mut self, place: Place) -> Result<(), Error> {
         let Some(journal) = &mut self.journal else { return Ok(()) };
@@ -324,8 +381,7 @@ impl StoredModel {
             self.ledger.move_base(base);
         }
         self.ledger.thin();
-        let Some(journal) = &mut self.journal else { return Ok(()) };
-        journal.append_checkpoint(&Record::checkpoint(&self.ledger))?;
+        self.journal_ledger()?;
         let on_sled = self.ledger.versions.iter().filter(|version| version.on_sled);
         let points = on_sled.flat_map(|version| [Some(version.point), version.repaired]).flatten();
         self.snapshots.retain(Shelf::Sled, &points.map(|point| point.fingerprint).collect())?;

@@ -42,12 +42,13 @@ impl StoredModel {
         let (events, actions) = (self.ledger.tally.events, self.ledger.actions);
         let mut found = Verification { events, frames: self.check_frames()?, ..Verification::default() };
         let mut replay = Replay::from_base(&self.dir, &self.ledger, &mut self.snapshots, actions)?;
-        found.replayed_events = events - replay.events;
+        found.replayed_events = events - replay.walk.events;
         let revision = learners::find(&self.ledger.spec.learner)?.revision;
 
         for version in self.ledger.versions.clone() {
-            let on_fold =
-                |point: &Point| point.place.events >= replay.events && self.ledger.is_on_fold(point, actions);
+            let on_fold = |point: &Point| {
+                point.place.events >= replay.walk.events && self.ledger.is_on_fold(point, actions)
+            };
             let recorded = [Some(version.point), version.repaired].into_iter().flatten().find(on_fold);
             if version.revision != revision {
                 found.other_arithmetic.push(version.number);

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use eddy_core::learners::REGISTRY;
 use eddy_formats::write::{self, Value};
+use eddy_stream::guard::Outcome;
 use eddy_stream::report::History;
 use eddy_stream::{Access, Filter};
 use serde_json::json;
@@ -29,11 +30,16 @@ pub fn list(context: &Context) -> Result<()> {
             }
         }
     }
-    let mut rows =
-        vec![["model", "version", "events", "learned", "quarantines", "score"].map(String::from).to_vec()];
+    let mut rows = vec![
+        ["model", "version", "events", "learned", "quarantines", "open incidents", "score"]
+            .map(String::from)
+            .to_vec(),
+    ];
     for (report, stored) in reports.iter().filter_map(|report| Some((report, report.stored.as_ref()?))) {
+        let open = stored.incidents.iter().filter(|incident| incident.outcome == Outcome::Open).count();
         let counts =
-            [stored.version, report.events, report.learned, stored.quarantines.len() as u64].map(count);
+            [stored.version, report.events, report.learned, stored.quarantines.len() as u64, open as u64]
+                .map(count);
         rows.push(
             [std::slice::from_ref(&stored.name), &counts[..], &[render::headline(&report.overall, "")]]
                 .concat(),
@@ -41,7 +47,7 @@ pub fn list(context: &Context) -> Result<()> {
     }
     context.show(&json!({ "models": reports }), |_| match rows.len() {
         1 => vec![format!("There is no model in {}.", context.store.root().display())],
-        _ => render::table(&rows, |column| (1..5).contains(&column)),
+        _ => render::table(&rows, |column| (1..6).contains(&column)),
     })?;
     anyhow::ensure!(unreadable == 0, "{} could not be read", counted(unreadable, "model"));
     Ok(())

@@ -1,22 +1,137 @@
-//! `simulate`.
+//! `simulate` and `drill`.
 
 use std::io::{self, BufWriter};
+use std::path::Path;
 
-use anyhow::Result;
-use eddy_formats::Format;
-use eddy_lab::table;
+use anyhow::{Context as _, Result};
+use eddy_core::spec::Options;
+use eddy_formats::{Format, ReadOptions};
+use eddy_lab::drill::{self, Drill, Outcome};
+use eddy_lab::faults::Injector;
+use eddy_lab::scenarios::Scenario;
+use eddy_lab::source::Source;
+use eddy_lab::table::{self, Writer};
+use eddy_store::files::{self, Survives};
 
 use super::Context;
-use crate::args::Simulate;
+use crate::args::{Drills, Simulate};
+use crate::config::{parse_toml, read_text};
+use crate::console::{print_lines, tell};
 use crate::failure::Refusal;
+use crate::render::{self, counted};
 
 pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
-    let format = if context.json { Format::JsonLines } else { args.format };
-    if !table::FORMATS.contains(&format) {
+    let asked = if context.json { Some(Format::JsonLines) } else { args.format };
+    if let Some(format) = asked.filter(|format| !table::FORMATS.contains(format)) {
         return Err(Refusal::new(format!("a simulated stream cannot be written as {format}"))
             .hint("choose csv, tsv or jsonl")
             .into());
     }
-    let rows = args.scenario.rows(args.seed).take(args.events);
-    Ok(table::write(BufWriter::new(io::stdout().lock()), format, args.scenario.columns, rows)?)
+    let (out, events) = (BufWriter::new(io::stdout().lock()), args.events.unwrap_or(10_000) as usize);
+    let options = Options { target: args.target.clone(), task: args.task, ..Options::default() };
+    let mut source = match Scenario::named(&args.stream) {
+        Ok(scenario) if args.faults.is_empty() => {
+            return Ok(table::write(
+                out,
+                asked.unwrap_or(Format::Csv),
+                scenario.columns,
+                scenario.rows(args.seed).take(events),
+            )?);
+        }
+        Ok(scenario) => Source::scenario(scenario, args.seed, events, &options)?,
+        Err(cause) if !Path::new(&args.stream).exists() => {
+            return Err(Refusal::new(format!("{cause}; nor is it a file")).into());
+        }
+        Err(_) => Source::file(args.stream.as_ref(), ReadOptions::default(), &options)
+            .with_context(|| format!("cannot use {}", args.stream))?,
+    };
+    source.limit = args.events.unwrap_or(u64::MAX);
+    let format = asked.unwrap_or(if source.header.is_some() { Format::Csv } else { Format::JsonLines });
+    if source.header.is_none() && format != Format::JsonLines {
+        return Err(Refusal::new(format!(
+            "{} is not a table, so it can only be written as jsonl",
+            args.stream
+        ))
+        .into());
+    }
+    let injector = Injector::new(&source, &args.faults, args.seed)?;
+    let mut writer = Writer::new(out, format, source.header.as_deref().unwrap_or_default())?;
+    injector.run(&[], |piece| Ok(writer.block(&piece.faulty.block)?))?;
+    Ok(writer.finish()?)
+}
+
+fn run_one(context: &Context, args: &Drills, path: &Path) -> Result<Outcome> {
+    let run = |text: &str| -> Result<(Drill, Outcome)> {
+        let mut drill: Drill = parse_toml(path, text)?;
+        if drill.checks_nothing() && !args.bless {
+            return Err(
+                Refusal::new("it has no fault and expects nothing; --bless pins what it comes to").into()
+            );
+        } else if drill.name.is_empty() {
+            drill.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        }
+        drill.model.guard = args.guard.or(drill.model.guard);
+        let outcome = drill.run(&path.with_file_name(""), &context.store)?;
+        Ok((drill, outcome))
+    };
+    let text = read_text(path)?;
+    let (drill, outcome) = run(&text)?;
+    if !(args.bless && drill.is_replay_test()) {
+        return Ok(outcome);
+    }
+    let blessed = drill::bless(&text, &outcome)?;
+    if blessed != text {
+        files::replace(path, blessed.as_bytes(), Survives::PowerLoss)?;
+        tell(format_args!("blessed {}", path.display()));
+    }
+    Ok(run(&blessed)?.1)
+}
+
+fn write_report(path: &Path, report: String) -> Result<()> {
+    let written =
+        std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(path, report));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn drill(context: &Context, args: &Drills) -> Result<()> {
+    // `--html drills/*.toml` is an easy slip.
+    if let Some(path) = [&args.html, &args.junit]
+        .into_iter()
+        .find(|path| path.extension().is_some_and(|ending| ending == "toml"))
+    {
+        return Err(Refusal::new(format!("a report would overwrite {}", path.display())).into());
+    }
+    let (mut outcomes, mut unusable) = (Vec::new(), Vec::new());
+    for path in &args.files {
+        match run_one(context, args, path) {
+            Ok(outcome) => {
+                // The exit code and the reports matter even if nobody reads on.
+                let _ = (!context.json).then(|| print_lines(&render::drill(&outcome)));
+                outcomes.push(outcome);
+            }
+            Err(error) => {
+                tell(format_args!("error: {}: {error:#}", path.display()));
+                unusable.push((path.display().to_string(), format!("{error:#}")));
+            }
+        }
+    }
+    write_report(&args.junit, drill::junit(&outcomes, &unusable))?;
+    write_report(&args.html, drill::page(&outcomes, &unusable))?;
+    let failed = outcomes.iter().filter(|outcome| !outcome.passed).count();
+    let result = serde_json::json!({ "passed": failed + unusable.len() == 0, "drills": outcomes });
+    let shown = context.show(&result, |_| {
+        let reports = format!("{} and {}", args.html.display(), args.junit.display());
+        vec![format!(
+            "{} of {} passed. The reports are {reports}.",
+            outcomes.len() - failed,
+            args.files.len()
+        )]
+    });
+    if !unusable.is_empty() {
+        return Err(
+            Refusal::new(format!("{} could not be run", counted(unusable.len() as u64, "drill"))).into()
+        );
+    }
+    anyhow::ensure!(failed == 0, "{} failed", counted(failed as u64, "drill"));
+    shown
 }

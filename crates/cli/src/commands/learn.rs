@@ -103,6 +103,7 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         let watch = watch(&reading, &args.run, &spec)?;
         (StoredModel::create(&dir, &spec)?, input, watch)
     };
+    stored.set_guard(args.guard.or(options.guard), args.hold.or(options.hold))?;
     let (kept, configured) = (stored.ledger().retention, &context.config.retention);
     learn_options.retention = Some(Retention {
         max_age: args.keep_for.or(configured.keep_for).map_or(kept.max_age, |age| age.0),
@@ -144,10 +145,13 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
 pub fn predict(context: &Context, name: &str, input: &InputArgs, version: Option<u64>) -> Result<()> {
     let mut stored = context.open(name, Access::Read)?;
     let (spec, reading) = (stored.ledger().spec.clone(), Reading::new(input)?);
+    if let (None, Some(held)) = (version, stored.ledger().guard.held_version()) {
+        tell(format_args!("note: an incident is open, so version {held}, from before it, answers"));
+    }
     let old = version.map(|number| stored.model_at(number)).transpose()?;
     let model = match &old {
         Some(model) => model,
-        None => stored.model()?,
+        None => stored.serving_model()?,
     };
     let input = reading.open(&spec.column_names())?;
     let parser = reading.named(input.parser(&spec, Purpose::Predict))?;

@@ -74,12 +74,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Command::Rollback { name, to, event_time, action } => {
             operate::rollback(context, &name, &to, event_time, &action)
         }
-        Command::Quarantine { name, filter, action } => {
+        Command::Quarantine { name, incident: Some(id), action, .. } => {
+            operate::quarantine_incident(context, &name, id, &action)
+        }
+        Command::Accept { name, action } => operate::accept(context, &name, &action),
+        Command::Quarantine { name, filter, action, .. } => {
             operate::quarantine(context, &name, &filter.into(), &action)
         }
         Command::Release { name, id, action } => operate::release(context, &name, id, &action),
         Command::Export { name, file, version } => operate::export(context, &name, &file, version),
         Command::Import { name, file } => operate::import(context, &name, &file),
+        Command::Drill(args) => lab::drill(context, &args),
         Command::Simulate(args) => lab::simulate(context, &args),
     }
 }

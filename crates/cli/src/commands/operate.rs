@@ -46,7 +46,7 @@ fn left_out(name: &str, change: &Change, what: &str) -> String {
 pub fn quarantine(context: &Context, name: &str, filter: &Filter, action: &ActionArgs) -> Result<()> {
     if *filter == Filter::default() {
         return Err(Refusal::new("no events were named")
-            .hint("give --events, --where, --since or --until")
+            .hint("give --events, --where, --since, --until or --incident")
             .into());
     }
     operate(context, name, action, |stored| {
@@ -57,6 +57,27 @@ pub fn quarantine(context: &Context, name: &str, filter: &Filter, action: &Actio
             ));
         }
         Ok(left_out(name, &change, &filter.to_string()))
+    })
+}
+
+pub fn quarantine_incident(context: &Context, name: &str, id: u64, action: &ActionArgs) -> Result<()> {
+    operate(context, name, action, |stored| {
+        let change = stored.quarantine_incident(id, &action.request())?;
+        Ok(left_out(name, &change, &format!("incident {id}")))
+    })
+}
+
+pub fn accept(context: &Context, name: &str, action: &ActionArgs) -> Result<()> {
+    operate(context, name, action, |stored| {
+        let accepted = stored.accept(&action.request())?;
+        let said = accepted.iter().map(|id| {
+            format!("Incident {id} is settled as drift. `eddy quarantine {name} --incident {id}` still takes its events out.")
+        });
+        Ok(if accepted.is_empty() {
+            "No incident is open.".into()
+        } else {
+            said.collect::<Vec<_>>().join(" ")
+        })
     })
 }
 

@@ -91,6 +91,10 @@ fn read_strings(bytes: &mut &[u8], count: usize, strings: &mut Strings) -> Optio
     Some(())
 }
 
+pub fn count_rows(bytes: &[u8]) -> Result<u64, CodecError> {
+    Ok(codec::read_prefix::<Head>(bytes)?.0.rows.into())
+}
+
 pub fn decode_block(bytes: &[u8], block: &mut Block) -> Result<(), CodecError> {
     let (head, cells) = codec::read_prefix::<Head>(bytes)?;
     block.reset(Arc::new(head.layout.into_owned()));

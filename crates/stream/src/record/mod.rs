@@ -43,6 +43,11 @@ impl Body<'_> {
         block::decode_block(self.0, into)
     }
 
+    /// How many rows its block has, without the cost of reading them.
+    pub fn rows(&self) -> Result<u64, CodecError> {
+        block::count_rows(self.0)
+    }
+
     pub fn ledger(&self) -> Result<Ledger, CodecError> {
         codec::read(self.0)
     }

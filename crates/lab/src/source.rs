@@ -1,0 +1,103 @@
+//! A scenario, a file or a journal, read as often as need be.
+
+use std::io::BufWriter;
+use std::path::Path;
+
+use eddy_core::spec::Options;
+use eddy_core::{Block, Spec};
+use eddy_formats::{Chunk, Format, Input, InputError, Origin, Purpose, ReadOptions};
+use eddy_stream::{EventSet, Filter, StoredModel};
+use tempfile::NamedTempFile;
+
+use crate::scenarios::Scenario;
+use crate::{Error, table};
+
+const ROWS_AT_ONCE: usize = 2048;
+
+enum Rows {
+    File(Origin, ReadOptions),
+    Journal(Box<StoredModel>),
+}
+
+pub struct Source {
+    pub spec: Spec,
+    /// A table's columns, in its own order.
+    pub header: Option<Vec<String>>,
+    /// No more events than this are read.
+    pub limit: u64,
+    rows: Rows,
+    _written: Option<NamedTempFile>,
+}
+
+impl Source {
+    pub fn file(path: &Path, read_options: ReadOptions, options: &Options) -> Result<Self, Error> {
+        if path.metadata().is_ok_and(|found| !found.is_file()) || Origin::from(path) == Origin::StandardInput
+        {
+            return Err(Error::Unusable(format!(
+                "{} is not a file, and the stream is read more than once",
+                path.display()
+            )));
+        }
+        let (origin, expected) =
+            (Origin::from(path), options.roles().map(|(name, _)| name).collect::<Vec<_>>());
+        let input = Input::open(&origin, &read_options, &expected)?;
+        let (spec, header) = (input.guess(options)?, input.header().map(<[String]>::to_vec));
+        Ok(Self { spec, header, limit: u64::MAX, rows: Rows::File(origin, read_options), _written: None })
+    }
+
+    pub fn scenario(scenario: &Scenario, seed: u64, events: usize, options: &Options) -> Result<Self, Error> {
+        let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
+        table::write(BufWriter::new(&file), Format::Csv, scenario.columns, scenario.rows(seed).take(events))?;
+        let options =
+            options.clone().or(Options { target: Some(scenario.target().into()), ..Options::default() });
+        let source = Self::file(file.path(), ReadOptions::default(), &options)?;
+        Ok(Self { _written: Some(file), ..source })
+    }
+
+    /// The events that a stored model has learned and still has, numbered afresh.
+    pub fn journal(stored: StoredModel) -> Self {
+        let spec = stored.ledger().spec.clone();
+        Self { spec, header: None, limit: u64::MAX, rows: Rows::Journal(Box::new(stored)), _written: None }
+    }
+
+    /// Visits each event's number, block and row.
+    pub fn each_row(
+        &self,
+        mut visit: impl FnMut(u64, &Block, usize) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut event = 0;
+        let mut take = |block: &Block, row| {
+            event += 1;
+            if event <= self.limit { visit(event, block, row) } else { Ok(()) }
+        };
+        match &self.rows {
+            Rows::File(origin, options) => {
+                let input = Input::open(origin, options, &self.spec.column_names())?;
+                let mut parser = input.parser(&self.spec, Purpose::Learn)?;
+                let mut chunks = input.into_chunks(&parser).without_hash();
+                let (mut chunk, mut block, mut read) = (Chunk::default(), Block::default(), 0);
+                while read < self.limit && chunks.next(&mut chunk, ROWS_AT_ONCE).map_err(InputError::from)? {
+                    parser.parse(&chunk, &mut block);
+                    (0..block.rows()).try_for_each(|row| take(&block, row))?;
+                    read += block.rows() as u64;
+                }
+                Ok(())
+            }
+            Rows::Journal(stored) => {
+                let ledger = stored.ledger();
+                let (left_out, first) = (ledger.left_out(ledger.actions), ledger.base.place.events + 1);
+                let last = self.limit.saturating_add(first + left_out.count()).min(ledger.tally.events);
+                stored.each_event(
+                    &Filter { events: Some(EventSet::range(first, last)), ..Filter::default() },
+                    |found, row| {
+                        if left_out.contains(found.first_event + row as u64) {
+                            Ok(())
+                        } else {
+                            take(found.block, row)
+                        }
+                    },
+                )
+            }
+        }
+    }
+}

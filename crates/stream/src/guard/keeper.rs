@@ -1,0 +1,249 @@
+//! Opens and closes incidents on a stored model, between one event and the next.
+
+use eddy_core::Batch;
+use eddy_core::spec::GuardMode;
+
+use super::columns::{Sighting, Suspect};
+use super::held::Hearing;
+use super::inquiry::Inquiry;
+use super::post::{Post, SAME_TROUBLE, Stir, label};
+use super::review::Review;
+use super::ruling::Ruling;
+use super::{Outcome, Subject, wording};
+use crate::fold::Replay;
+use crate::learning::Pass;
+use crate::ledger::{Action, Cause, Deed};
+use crate::{Error, EventSet, Observer, StoredModel};
+
+/// Who the guard's quarantines are by.
+const GUARD: &str = "guard";
+
+impl StoredModel {
+    /// Learns a journalled block. The guard may repair the model on the way.
+    pub(crate) fn learn_guarded(&mut self, batch: &Batch, observer: &mut dyn Observer) -> Result<(), Error> {
+        let mut pass = Pass::new(batch, observer);
+        while !pass.is_done() {
+            self.load_held()?;
+            let mut held = self.held.take();
+            let (model, ledger) = self.loaded()?;
+            if ledger.guard.mode == GuardMode::Off {
+                ledger.tally.go_on(model, &mut pass, &mut ());
+                continue;
+            }
+            let mut post = Post::new(&mut ledger.guard, held.as_mut(), batch);
+            ledger.tally.go_on(model, &mut pass, &mut post);
+            let stir = post.stir;
+            self.held = held;
+            self.answer(stir, pass.observer)?;
+        }
+        self.update_incident()?;
+        pass.finish().map_err(Error::Output)
+    }
+
+    fn answer(&mut self, stir: Stir, observer: &mut dyn Observer) -> Result<(), Error> {
+        let Stir { onset, sighting: Sighting { suspects, new_categories }, inquiry_is_due, shares_are_due } =
+            stir;
+        let now = self.ledger.tally.events;
+        if shares_are_due {
+            self.note_shares(observer);
+        }
+        if !new_categories.is_empty() {
+            self.note_categories(&new_categories, observer);
+        }
+        if let Some(rows) = suspects.iter().map(Suspect::window).max() {
+            self.open_inquiry(now.saturating_sub(rows) + 1, suspects, observer)
+        } else if let Some(onset) = onset {
+            self.open_inquiry(onset, Vec::new(), observer)
+        } else if inquiry_is_due {
+            self.study().and_then(|()| self.rule(observer))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn announce(&mut self, id: u64, observer: &mut dyn Observer) {
+        self.has_news = true;
+        observer.incident(self.ledger.guard.incident(id));
+    }
+
+    /// Opens an inquiry, or starts the open one again with more suspects.
+    fn open_inquiry(
+        &mut self,
+        mut onset: u64,
+        mut suspects: Vec<Suspect>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        let (now, guard) = (self.ledger.tally.events, &mut self.ledger.guard);
+        let (mut before, mut incident) = (guard.watch.clone(), None);
+        before.columns.forget(&suspects);
+        if let Some(earlier) = guard.inquiry.take_if(|earlier| now <= earlier.trail.onset + SAME_TROUBLE) {
+            (before, incident, onset) =
+                (earlier.before, Some(earlier.incident), onset.min(earlier.trail.onset));
+            before.columns.forget(&suspects);
+            suspects.extend(earlier.suspects);
+        } else if let Some((id, is_minor)) =
+            guard.inquiry.as_ref().map(|open| (open.incident, open.is_minor()))
+        {
+            self.conclude(id, if is_minor { Outcome::Dismissed } else { Outcome::Drift }, observer)?;
+        }
+        let suspects = Suspect::clearest(suspects);
+        let subject = if suspects.is_empty() { Subject::Labels } else { Subject::Inputs };
+        let id = incident.unwrap_or_else(|| self.ledger.guard.open(subject, now, self.last_time));
+        self.ledger.guard.incident(id).subject = subject;
+
+        // The onset is a guess, and a model that goes stale quickly cannot afford a wide margin.
+        let margin = if before.labels.usual().restless { 32 } else { 256 };
+        let frozen_at = onset.saturating_sub(margin).max(self.ledger.base.place.events);
+        let Replay { model: mut live, mut walk } = self.replay_to(frozen_at)?;
+        let mut inquiry = Inquiry::new(id, before, suspects, (onset, now), (frozen_at, &live));
+        let mut held = inquiry.hold(live.clone());
+        walk.run_to(now, |batch, rows| {
+            let (mut cursor, mut hearing) = (live.cursor(batch), Hearing::new(&mut held, batch, &inquiry));
+            for (event, row) in rows.filter(|&(_, row)| batch.block.rejection(row).is_none()) {
+                live.learn(&mut cursor, row);
+                inquiry.see(&mut hearing, event, row, label(&batch.block, row, &cursor), &cursor.prediction);
+            }
+        })?;
+        // The first estimate of the trouble is only as good as the onset.
+        inquiry.trail.locate();
+        (self.ledger.guard.inquiry, self.held) = (Some(Box::new(inquiry)), Some(held));
+        self.study()?;
+        self.update_incident()?;
+        self.announce(id, observer);
+        self.rule(observer)
+    }
+
+    fn with_review<T>(
+        &mut self,
+        read: impl FnOnce(&mut Review) -> Result<T, eddy_store::StoreError>,
+    ) -> Result<Option<T>, Error> {
+        self.load_held()?;
+        let (dir, ledger) = (&self.dir, &self.ledger);
+        let open = ledger.guard.inquiry.as_deref().zip(self.held.as_mut());
+        Ok(open
+            .map(|(inquiry, held)| read(&mut Review { dir, ledger, inquiry, judge: &mut held.judge }))
+            .transpose()?)
+    }
+
+    /// Weighs the trouble, and reads the journal if it has grown or is about to be judged.
+    fn study(&mut self) -> Result<(), Error> {
+        let guard = &mut self.ledger.guard;
+        let Some((inquiry, held)) = guard.inquiry.as_mut().zip(self.held.as_ref()) else { return Ok(()) };
+        inquiry.weigh(held.judge.classes().len());
+        inquiry.decide_hold(guard.hold);
+        let findings = &inquiry.findings;
+        if findings.are_current(inquiry) || !findings.are_stale(inquiry) && inquiry.ruling() == Ruling::GoOn {
+            return Ok(());
+        }
+        let (findings, guard) = (self.with_review(|review| review.findings())?, &mut self.ledger.guard);
+        if let Some((inquiry, findings)) = guard.inquiry.as_mut().zip(findings) {
+            inquiry.findings = findings;
+            inquiry.decide_hold(guard.hold);
+        }
+        Ok(())
+    }
+
+    fn rule(&mut self, observer: &mut dyn Observer) -> Result<(), Error> {
+        let guard = &mut self.ledger.guard;
+        let Some(inquiry) = &guard.inquiry else { return Ok(()) };
+        let (id, ruling, was_burst) = (inquiry.incident, inquiry.ruling(), inquiry.was_burst());
+        if inquiry.needs_operator(guard.hold)
+            && !std::mem::replace(&mut guard.incident(id).needs_operator, true)
+        {
+            self.update_incident()?;
+            self.announce(id, observer);
+        }
+        match ruling {
+            Ruling::GoOn => Ok(()),
+            Ruling::Ended => {
+                self.conclude(id, if was_burst { Outcome::Burst } else { Outcome::Dismissed }, observer)
+            }
+            Ruling::Close(outcome) => self.conclude(id, outcome, observer),
+            Ruling::Park => {
+                self.update_incident()?;
+                self.ledger.guard.inquiry = None;
+                self.ledger.guard.start_afresh();
+                Ok(())
+            }
+        }
+    }
+
+    /// Brings the inquiry's incident up to date.
+    fn update_incident(&mut self) -> Result<(), Error> {
+        let Some(inquiry) = &self.ledger.guard.inquiry else { return Ok(()) };
+        let (first, last) = inquiry.span();
+        self.describe(EventSet::range(
+            first,
+            if inquiry.seems_over() { last } else { self.ledger.tally.events },
+        ))
+    }
+
+    fn describe(&mut self, events: EventSet) -> Result<(), Error> {
+        let (model, ledger) = self.loaded()?;
+        let Some((inquiry, span)) = ledger.guard.inquiry.as_ref().zip(events.first().zip(events.last()))
+        else {
+            return Ok(());
+        };
+        let summary = wording::sentence(inquiry, &ledger.spec.target, model.classes(), span);
+        let (culprit, id) = (inquiry.findings.culprit.as_ref().map(wording::condition), inquiry.incident);
+        let incident = ledger.guard.incident(id);
+        (incident.events, incident.summary, incident.culprit) = (events, summary, culprit);
+        Ok(())
+    }
+
+    fn conclude(&mut self, id: u64, outcome: Outcome, observer: &mut dyn Observer) -> Result<(), Error> {
+        self.update_incident()?;
+        if outcome == Outcome::Burst
+            && let Some(events) = self.with_review(|review| review.bad_events())?
+        {
+            self.describe(events)?;
+        }
+        let (now, guard) = (self.ledger.tally.events, &mut self.ledger.guard);
+        let incident = guard.close(id, outcome, now).clone();
+        if outcome == Outcome::Burst && guard.mode == GuardMode::Repair {
+            let deed = Deed::Quarantine(incident.events);
+            self.apply_action(Action {
+                time: self.last_time,
+                by: GUARD.into(),
+                reason: incident.summary,
+                deed,
+            })?;
+        } else if outcome == Outcome::Burst {
+            // A model that was not repaired takes a while to recover, which is no new trouble.
+            guard.watch.labels.excused = now + incident.events.count().min(5000);
+        }
+        self.announce(id, observer);
+        Ok(())
+    }
+
+    /// The events that an incident is about. One that is still open reaches to the last event.
+    pub(crate) fn events_of_incident(&mut self, id: u64) -> Result<EventSet, Error> {
+        let (guard, now) = (&self.ledger.guard, self.ledger.tally.events);
+        let Some(incident) = guard.incidents.iter().find(|incident| incident.id == id).cloned() else {
+            return Err(Error::NoIncident { model: self.name().into(), wanted: id });
+        };
+        let inquiry = guard.inquiry.as_ref().filter(|inquiry| inquiry.incident == id);
+        if inquiry.is_some_and(|inquiry| inquiry.findings.has_one_bad_producer()) {
+            return Ok(self.with_review(|review| review.bad_events())?.unwrap_or_default());
+        }
+        let is_parked = incident.outcome == Outcome::Open && inquiry.is_none();
+        Ok(if is_parked { EventSet::range(incident.span().0, now) } else { incident.events })
+    }
+
+    /// Journals what the guard has decided since the last checkpoint. It is called between frames.
+    pub(crate) fn journal_verdicts(&mut self) -> Result<(), Error> {
+        let (has_news, newest) = (std::mem::take(&mut self.has_news), self.ledger.newest().point);
+        // One alarm makes the next likely, and that one will replay from the last version.
+        let is_far =
+            has_news && self.ledger.tally.events >= newest.place.events + crate::pipeline::ROUND_EVENTS;
+        if newest.actions != self.ledger.actions {
+            self.take_version(Cause::Quarantine, false)
+        } else if is_far || self.held_is_unversioned() {
+            self.take_version(Cause::Learning, false)
+        } else if has_news {
+            self.journal_ledger()
+        } else {
+            Ok(())
+        }
+    }
+}
