@@ -16,7 +16,7 @@ CHUNK = 10_000
 
 
 def sigmoid(score: Floats) -> Floats:
-    return 1 / (1 + np.exp(-score))
+    return np.asarray(1 / (1 + np.exp(-score)))
 
 
 def hyperplane(width: int, form: str, decimals: int, unit: float = 1) -> Source:
@@ -40,7 +40,7 @@ def clicks(counts: int, categories: int, form: str) -> Source:
     def source(rng: np.random.Generator) -> tuple[Columns, Iterator[tuple[Floats, Floats]]]:
         sizes = np.geomspace(10, 1_000_000, categories).astype(int)
         shares = [np.cumsum(np.arange(1, size + 1) ** -1.1) for size in sizes]
-        effects = [rng.normal(0, 0.3, size) for size in sizes]
+        effects: list[Floats] = [rng.normal(0, 0.3, int(size)) for size in sizes]
         weights = rng.normal(0, 0.3, counts)
 
         def chunks() -> Iterator[tuple[Floats, Floats]]:

@@ -17,9 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streams import STREAMS, Stream
-
-TARGET = Path(__file__).resolve().parents[2] / "target"
-EDDY = str(TARGET / "release" / "eddy")
+from tables import EDDY, TARGET, print_head, print_row
 
 
 @dataclass
@@ -36,16 +34,6 @@ def run(command: list[str], cores: set[int]) -> Run:
     if done.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return Run(time.perf_counter() - start, done.stdout or done.stderr)
-
-
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_head(*titles: str) -> None:
-    print()
-    print_row(*titles)
-    print_row(*["---"] * len(titles))
 
 
 class Bench:
@@ -69,6 +57,7 @@ class Bench:
             self.eddy("eval", csv, "--target", "y"),
             self.eddy("eval", vw),
             self.learn(csv, "--guard", "off"),
+            self.learn(csv),
         ]
         runs: list[list[Run]] = [[] for _ in commands]
         for _, (command, results) in itertools.product(range(self.rounds), zip(commands, runs, strict=True)):
@@ -127,7 +116,7 @@ def main() -> None:
 
     bench, cores = Bench(arguments.folder, arguments.rounds), sorted(os.sched_getaffinity(0))
     headline = [stream for stream in streams if stream in STREAMS[:2]]
-    print_head("Stream", "Cores", "VW", "`eval`, CSV", "`eval`, VW text", "`learn`, guard off", "Log loss")
+    print_head("Stream", "Cores", "VW", "`eval`, CSV", "`eval`, VW text", "`learn`, guard off", "`learn`", "Log loss")
     for stream in streams:
         bench.speed(stream, set(cores[:1]))
     for stream in headline:
