@@ -1,11 +1,14 @@
 //! Runs the real `eddy` binary in a scratch folder.
 
+mod server;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 pub use serde_json::{Value, json};
+pub use server::{Answer, Server, request, wait_until};
 use tempfile::TempDir;
 
 pub fn workspace() -> &'static Path {

@@ -245,3 +245,43 @@ fn retention_does_not_pass_an_open_incident() {
     assert!((2..20_000).contains(&horizon), "{horizon}");
     assert_exact(&scratch, &table, &scratch.json("quarantine m --incident 1"));
 }
+
+#[test]
+fn only_a_quarantine_that_answers_an_incident_closes_it() {
+    let (scratch, _) = orders(11_000, &["flipped:10001-,where=source=app"]);
+    assert_eq!(scratch.json(LEARN)["incidents"][0]["culprit"], "source=app");
+    for filter in ["--events 10001-10100", "--where source=web --events 10001-"] {
+        assert_eq!(outcomes(&scratch.json(&format!("quarantine m {filter}"))), ["open"], "{filter}");
+    }
+    let said = scratch.ok("quarantine m --where source=app --events 10001-").stderr;
+    assert!(said.contains("(events 10001-, source=app)") && said.contains("closes incident 1"), "{said}");
+}
+
+#[test]
+fn a_bad_producer_that_lasts_waits_for_an_operator_who_takes_only_its_rows() {
+    for fault in ["unit:10001-,column=amount,where=source=app", "flipped:10001-,where=source=app"] {
+        let (scratch, table) = orders(30_000, &[fault]);
+        let report = scratch.json(LEARN);
+        assert_eq!(
+            (outcomes(&report), &report["incidents"][0]["needs_operator"]),
+            (vec!["open"], &json!(true)),
+            "{fault}"
+        );
+        let taken = scratch.json("quarantine m --incident 1")["quarantines"][0]["count"].as_u64().unwrap();
+        let bad = table.rows[10_000..].iter().filter(|row| row.contains(",app,")).count() as u64;
+        assert!(taken.abs_diff(bad) < 20, "{fault}: {taken} of {bad}");
+    }
+}
+
+#[test]
+fn a_long_burst_on_a_restless_stream_is_still_repaired_when_it_ends() {
+    let scratch = Scratch::default();
+    scratch.simulate_with("demand", 24_000, "--fault flipped:10001-16000");
+    let report = scratch.json("learn m demand.csv --target units");
+    assert!(
+        is_quarantined(&report, 10_100)
+            && is_quarantined(&report, 15_900)
+            && !is_quarantined(&report, 16_100)
+    );
+    assert!(!outcomes(&report).contains(&"open"));
+}

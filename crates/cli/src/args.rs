@@ -12,10 +12,11 @@ use eddy_core::spec::{DateOrder, GuardMode, Options, Setting};
 use eddy_formats::Format;
 use eddy_formats::value::DecimalMark;
 use eddy_lab::faults::Fault;
-use eddy_stream::{Condition, EventSet, Filter, Request};
+use eddy_stream::orders::Listing;
+use eddy_stream::when::{self, Age};
 use jiff::Timestamp;
 
-use crate::when::{self, Age};
+use crate::console::LogFormat;
 
 /// Online learning you can undo.
 #[derive(Parser)]
@@ -36,6 +37,15 @@ pub struct Global {
     /// A TOML file of settings and model specs
     #[arg(long, global = true, value_name = "FILE", env = "EDDY_CONFIG")]
     pub config: Option<PathBuf>,
+    /// Act on a server's models, and not on a store
+    #[arg(long, global = true, value_name = "URL", env = "EDDY_SERVER", hide_env_values = true)]
+    pub server: Option<String>,
+    /// The server's token; the variable keeps it out of the list of processes
+    #[arg(long, global = true, env = "EDDY_TOKEN", hide_env_values = true, hide_short_help = true)]
+    pub token: Option<String>,
+    /// PEM certificates to trust for the server, in place of the public ones
+    #[arg(long, global = true, value_name = "FILE", env = "EDDY_CA", hide_short_help = true)]
+    pub ca: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -157,6 +167,51 @@ pub enum Command {
     Drill(Drills),
     /// List the learners and their settings
     Learners,
+    /// Serve every model in the store over HTTP
+    #[command(
+        after_help = "Tokens come from EDDY_APP_TOKEN and EDDY_ADMIN_TOKEN, or from files that --config names."
+    )]
+    Serve(Serve),
+    /// Copy models to a new store and verify them; it is safe while they learn
+    Backup {
+        folder: PathBuf,
+        /// [default: all]
+        names: Vec<String>,
+    },
+    /// Work with a configuration file
+    #[command(subcommand)]
+    Config(ConfigCommand),
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Check its keys, specs, tokens and certificates, and start nothing
+    Check {
+        /// [default: that of --config]
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Args, Default)]
+pub struct Serve {
+    /// Any address but loopback needs tokens [default: 127.0.0.1:7070]
+    #[arg(long, value_name = "ADDR", env = "EDDY_LISTEN")]
+    pub listen: Option<std::net::SocketAddr>,
+    /// A certificate chain, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// text or json [default: text]
+    #[arg(long, value_name = "FORMAT", env = "EDDY_LOG")]
+    pub log: Option<LogFormat>,
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|rate| (0.01..=1e9).contains(rate))
+        .ok_or("expected events a second, of at least 0.01")
 }
 
 #[derive(Args)]
@@ -218,6 +273,12 @@ pub struct Simulate {
     /// Keys: column, where, share, factor, value, copies.
     #[arg(long = "fault", visible_alias = "drift", value_name = "KIND:EVENTS[,KEY=VALUE]")]
     pub faults: Vec<Fault>,
+    /// Send it to a server, or to one model's URL; the model is made if it is not there
+    #[arg(long, value_name = "URL", conflicts_with = "format")]
+    pub to: Option<String>,
+    /// Events a second [default: as fast as it takes them]
+    #[arg(long, value_name = "N", requires = "to", value_parser = rate)]
+    pub rate: Option<f64>,
     /// A file's column of labels
     #[arg(long, value_name = "COL")]
     pub target: Option<String>,
@@ -237,6 +298,15 @@ pub struct Drills {
     /// off, alert or repair, in place of each drill's own
     #[arg(long, value_name = "MODE", conflicts_with = "bless")]
     pub guard: Option<GuardMode>,
+    /// With --server: events a second during a fault
+    #[arg(long, value_name = "N", default_value = "20", value_parser = rate)]
+    pub rate: f64,
+    /// With --server: the guard only alerts, and the drill times your own repair
+    #[arg(long, conflicts_with_all = ["bless", "guard"])]
+    pub manual: bool,
+    /// How long a manual drill waits for that
+    #[arg(long, value_name = "AGE", default_value = "30m")]
+    pub within: Age,
     /// Where to write the report
     #[arg(long, value_name = "FILE", default_value = "eddy-drills.html")]
     pub html: PathBuf,
@@ -368,10 +438,10 @@ impl RunArgs {
 pub struct FilterArgs {
     /// Event numbers, such as 20001-21000, 7,9 or 500- (to the end)
     #[arg(long, value_name = "A-B")]
-    events: Option<EventSet>,
+    events: Option<String>,
     /// Events with this value in this column; repeat it for more
     #[arg(long = "where", value_name = "COL=VALUE")]
-    conditions: Vec<Condition>,
+    conditions: Vec<String>,
     /// RFC 3339, or such as "2h ago"
     #[arg(long, value_name = "TIME", value_parser = when::instant)]
     since: Option<Timestamp>,
@@ -382,9 +452,10 @@ pub struct FilterArgs {
     event_time: bool,
 }
 
-impl From<FilterArgs> for Filter {
+impl From<FilterArgs> for Listing {
     fn from(FilterArgs { events, conditions, since, until, event_time }: FilterArgs) -> Self {
-        Filter { events, conditions, since, until, event_time: event_time && since.or(until).is_some() }
+        let [since, until] = [since, until].map(|time| time.map(|time| time.to_string()));
+        Listing { events, conditions, since, until, event_time, ..Listing::default() }
     }
 }
 
@@ -403,11 +474,9 @@ pub struct ActionArgs {
 }
 
 impl ActionArgs {
-    pub fn request(&self) -> Request {
+    /// Whether it is a dry run, why, and who.
+    pub fn record(self) -> (bool, Option<String>, Option<String>) {
         let user = || ["USER", "LOGNAME", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
-        Request {
-            by: self.by.clone().or_else(user).unwrap_or_else(|| "operator".into()),
-            reason: self.reason.clone(),
-        }
+        (self.dry_run, self.reason, self.by.or_else(user))
     }
 }

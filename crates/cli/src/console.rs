@@ -42,12 +42,33 @@ impl<S: tracing::Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a
     }
 }
 
+eddy_core::named_enum! {
+    pub enum LogFormat {
+        Text = "text",
+        Json = "json",
+    }
+}
+
 pub fn start_logging() {
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::WARN)
         .with_writer(io::stderr)
         .event_format(Plain)
         .init();
+    quieten_sled();
+}
+
+pub fn start_service_logging(format: LogFormat) {
+    let logs =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    match format {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    quieten_sled();
+}
+
+fn quieten_sled() {
     // sled panics on some kinds of damage. The store catches that, and says what it means.
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

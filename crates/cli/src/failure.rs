@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use eddy_core::SpecError;
 use eddy_formats::InputError;
+use eddy_server::client;
 use eddy_store::StoreError;
 use eddy_stream::Error;
 
@@ -89,7 +90,9 @@ fn of_stream(error: &Error) -> Verdict {
             with(WRONG_CALL, "--keep-for and --keep-size on `eddy learn` keep more from now on")
         }
         Error::NoEventTime(_) => with(WRONG_CALL, "leave out --event-time to go by arrival"),
+        Error::SpecDiffers { .. } => with(WRONG_CALL, "leave the spec out, or learn under a new name"),
         Error::ModelExists(_)
+        | Error::BadOrder(_)
         | Error::NoSuchEvent { .. }
         | Error::NothingMatches(_)
         | Error::BadCondition { .. } => (WRONG_CALL, None),
@@ -106,11 +109,25 @@ fn of_lab(error: &eddy_lab::Error) -> Verdict {
     }
 }
 
+fn of_client(error: &client::Error) -> Verdict {
+    match error {
+        client::Error::Refused { status: 401 | 403, .. } => {
+            with(WRONG_CALL, "EDDY_TOKEN holds the token to send")
+        }
+        client::Error::Refused { status: 400..429, .. } | client::Error::Unusable(_) => (WRONG_CALL, None),
+        _ => (FAILED, None),
+    }
+}
+
 fn verdict(error: &anyhow::Error) -> Option<Verdict> {
     let refusal = |refusal: &Refusal| (WRONG_CALL, refusal.hint.clone());
     (error.downcast_ref().map(refusal))
         .or_else(|| error.downcast_ref().map(of_stream))
         .or_else(|| error.downcast_ref().map(of_lab))
+        .or_else(|| error.downcast_ref().map(of_client))
+        .or_else(|| {
+            matches!(error.downcast_ref(), Some(eddy_server::Error::Refused(_))).then_some((WRONG_CALL, None))
+        })
         .or_else(|| error.downcast_ref().map(of_input))
         .or_else(|| error.downcast_ref().map(of_store))
         .or_else(|| error.downcast_ref::<SpecError>().map(|_| (WRONG_CALL, None)))

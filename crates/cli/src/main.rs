@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `args`, `config`, `when` | Flags, the configuration file and times, as typed settings |
+//! | `args`, `config` | Flags and the configuration file, as typed settings |
 //! | `commands` | One function for each command |
 //! | `reading` | Opens an input and settles its spec |
 //! | `watch`, `predictions` | Progress and rejected rows; predictions as they are served |
@@ -18,7 +18,6 @@ mod predictions;
 mod reading;
 mod render;
 mod watch;
-mod when;
 
 use std::process::ExitCode;
 
@@ -26,7 +25,9 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     let arguments = args::Arguments::parse();
-    console::start_logging();
+    if !matches!(arguments.command, args::Command::Serve(_)) {
+        console::start_logging();
+    }
     match commands::run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => failure::report(&error),

@@ -1,17 +1,14 @@
 //! Opens an input and settles its spec.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context as _, Result};
+use eddy_core::Spec;
 use eddy_core::spec::Options;
-use eddy_core::{Kind, Spec};
-use eddy_formats::write::label;
-use eddy_formats::{Input, InputError, Origin, ReadOptions, resolve_column};
+use eddy_formats::{Input, InputError, Origin, ReadOptions};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::args::InputArgs;
 use crate::console::tell;
-use crate::failure::Refusal;
+
 use crate::render;
 
 pub struct Reading {
@@ -77,50 +74,4 @@ impl Reading {
         anyhow::ensure!(!interrupted, "interrupted before the end of {}", self.origin);
         Ok(())
     }
-}
-
-/// Checks that `options` ask for nothing but what `spec` says, and returns the columns that are new to it.
-pub fn check_agreement(
-    name: &str,
-    spec: &Spec,
-    options: &Options,
-) -> Result<BTreeMap<String, Kind>, Refusal> {
-    let refusal = |what: &str, has: String| {
-        Refusal::new(format!("`{name}` has {what} {has}, and a model's spec cannot change"))
-            .hint("leave the spec out, or learn under a new name")
-    };
-    let same = |what, has: String, asked: Option<String>| match asked {
-        Some(asked) if asked != has => Err(refusal(what, format!("`{has}`, not `{asked}`"))),
-        _ => Ok(()),
-    };
-    same("task", spec.task.to_string(), options.task.map(|task| task.to_string()))?;
-    same("learner", spec.learner.clone(), options.learner.clone())?;
-    same("seed", spec.seed.to_string(), options.seed.map(|seed| seed.to_string()))?;
-    same("lag", spec.lag.to_string(), options.lag.map(|lag| lag.to_string()))?;
-    let positive = options.positive.as_ref().map(|asked| label(&asked.to_string(), spec.numeric_target));
-    same("the positive class", spec.positive.clone().unwrap_or_default(), positive)?;
-    for (key, value) in &options.set {
-        same(
-            key,
-            spec.settings.get(key).cloned().unwrap_or_else(|| "its default".into()),
-            Some(value.to_string()),
-        )?;
-    }
-
-    let mut new_columns = BTreeMap::new();
-    for (column, asked) in options.roles() {
-        match (resolve_column(column, spec.columns.keys()).map(|found| spec.columns[found]), asked) {
-            (Ok(Kind::Target), Kind::Categorical) if !spec.numeric_target => {}
-            (Ok(kind), _) if kind == asked => {}
-            (Ok(kind), _) => return Err(refusal(&format!("`{column}` as"), format!("{kind}, not {asked}"))),
-            (Err(_), Kind::Target) => {
-                return Err(refusal("the target", format!("`{}`, not `{column}`", spec.target)));
-            }
-            (Err(_), Kind::Weight | Kind::Baseline | Kind::Time) => {
-                return Err(refusal("no", format!("{asked} column `{column}`")));
-            }
-            (Err(_), _) => drop(new_columns.insert(column.to_owned(), asked)),
-        }
-    }
-    Ok(new_columns)
 }

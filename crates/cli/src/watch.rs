@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::console::tell;
 use crate::failure::Refusal;
 use crate::predictions::Predictions;
-use crate::render::{self, count};
+use eddy_stream::text::count;
 
 /// After this many, rejected rows are reported at most once in each [`QUIET`].
 const REJECTIONS_SHOWN: u64 = 10;
@@ -54,7 +54,9 @@ impl Watch {
         } else {
             incident.opened_at
         });
-        self.bar.suspend(|| tell(format_args!("event {event}: {}", render::incident(&incident.into()))));
+        self.bar.suspend(|| {
+            tell(format_args!("event {event}: {}", eddy_stream::text::incident(&incident.into())))
+        });
     }
 
     /// Ends a run that read `rows` rows. One that rejected most of them has failed, unless it was live.
@@ -64,7 +66,7 @@ impl Watch {
         if self.dismissed > 0 {
             tell(format_args!(
                 "the guard dismissed {}; `eddy history` lists them",
-                render::counted(self.dismissed, "brief alarm")
+                eddy_stream::text::counted(self.dismissed, "brief alarm")
             ));
         }
         if self.rejected > REJECTIONS_SHOWN {
@@ -131,7 +133,7 @@ impl Observer for Watch {
             self.bar.set_message(format!(
                 "{} events{}",
                 count(events),
-                render::headline(&scorer.recent(), ", recent ")
+                eddy_stream::text::headline(&scorer.recent(), ", recent ")
             ));
             self.bar.tick();
             self.drawn = Instant::now();

@@ -54,6 +54,11 @@ impl Chunk {
         &self.buffer[..self.length]
     }
 
+    /// The number of the last line that it holds any of.
+    pub fn last_line(&self) -> u64 {
+        self.first_line + line_ends(self.bytes()) as u64 + u64::from(self.unterminated || self.oversized) - 1
+    }
+
     /// A chunk of whole lines from memory.
     pub fn of(bytes: &[u8], first_line: u64) -> Self {
         Self { buffer: bytes.to_vec(), length: bytes.len(), first_line, ..Self::default() }

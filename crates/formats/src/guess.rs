@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eddy_core::spec::{DateOrder, MAX_COLUMNS, Options};
+use eddy_core::spec::{DateOrder, MAX_COLUMNS, Options, Setting};
 use eddy_core::{Kind, Spec, Task};
 
 use crate::parser::Cells;
@@ -261,6 +261,30 @@ pub fn spec_for(
         columns: roles,
         ..defaults
     })
+}
+
+/// A spec for a model that has seen no row. Its other columns are typed as they come.
+pub fn spec_without_rows(options: &Options) -> Result<Spec, InputError> {
+    let (sample, notation) = (Sample::default(), Notation { decimal: None, date_order: options.date_order });
+    if options.task.is_none() || options.target.as_deref().is_none_or(|target| target.trim().is_empty()) {
+        return Err(InputError::NoRowsToGuessFrom);
+    }
+    let mut spec = spec_for(options, named_roles(options, &sample, true)?, &sample, notation)?;
+    for (name, rule) in &options.rules {
+        let is_number = |value| matches!(value, &Setting::Number(_));
+        let is_numeric = rule.min.or(rule.max).is_some() || rule.allowed.first().is_some_and(is_number);
+        // A rule that says only `required` does not show its column's type.
+        if is_numeric || !rule.allowed.is_empty() {
+            spec.columns.entry(name.clone()).or_insert(if is_numeric {
+                Kind::Numeric
+            } else {
+                Kind::Categorical
+            });
+        }
+    }
+    add_columns(&mut spec, &sample, notation, false)?;
+    spec.rules = crate::resolve_rules(&spec, &options.rules)?;
+    Ok(spec)
 }
 
 /// Adds the sample's other columns. Of sparse ones, only the numbers that most rows have.

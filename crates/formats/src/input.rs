@@ -68,8 +68,8 @@ fn read_head(source: &mut Source) -> Result<(Vec<u8>, bool), InputError> {
     Ok((head, false))
 }
 
-fn format_of(origin: &Origin, head: &[u8]) -> Result<Format, InputError> {
-    let name = origin.to_string().to_lowercase();
+fn format_of(name: &str, head: &[u8]) -> Result<Format, InputError> {
+    let name = name.to_lowercase();
     let name = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
     let text = String::from_utf8_lossy(&head[..head.len().min(1 << 16)]);
     let mut lines = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
@@ -93,9 +93,26 @@ fn format_of(origin: &Origin, head: &[u8]) -> Result<Format, InputError> {
 impl Input {
     /// `expected` are column names, by which a header is told from a title above it.
     pub fn open(origin: &Origin, options: &ReadOptions, expected: &[&str]) -> Result<Self, InputError> {
-        let mut source = Source::open(origin, options)?;
+        Self::read(Source::open(origin, options)?, &origin.to_string(), options, expected)
+    }
+
+    /// An input from memory, which cannot be compressed.
+    pub fn of(
+        bytes: impl AsRef<[u8]> + Send + 'static,
+        options: &ReadOptions,
+        expected: &[&str],
+    ) -> Result<Self, InputError> {
+        Self::read(Source::of(bytes), "", options, expected)
+    }
+
+    fn read(
+        mut source: Source,
+        name: &str,
+        options: &ReadOptions,
+        expected: &[&str],
+    ) -> Result<Self, InputError> {
         let (mut head, complete) = read_head(&mut source)?;
-        let format = options.format.map_or_else(|| format_of(origin, &head), Ok)?;
+        let format = options.format.map_or_else(|| format_of(name, &head), Ok)?;
         let returns_only = !head.contains(&b'\n') && head.contains(&b'\r');
         if returns_only {
             returns_to_line_ends(&mut head);

@@ -32,7 +32,7 @@ mod vw;
 pub mod write;
 
 pub use chunks::{Chunk, Chunks, MAX_ROW_BYTES, OpenRow, Prefix};
-pub use guess::{listed, resolve_column};
+pub use guess::{listed, resolve_column, spec_without_rows};
 pub use input::{Input, ReadOptions};
 pub use parser::{Parser, Purpose};
 pub use rules::resolve_rules;
@@ -77,6 +77,8 @@ pub enum InputError {
     NothingInCommon { columns: String },
     #[error("`{name}` cannot be both {first} and {second}")]
     TwoRoles { name: String, first: eddy_core::Kind, second: eddy_core::Kind },
+    #[error("with no rows to guess from, a spec needs a `target` and a `task`")]
+    NoRowsToGuessFrom,
     #[error("the rule for `{column}` cannot be used: {cause}")]
     BadRule { column: String, cause: String },
     #[error("the target `{0}` is empty in the first rows, so the task cannot be guessed")]

@@ -96,6 +96,12 @@ impl Parser {
         Self { syntax, sink }
     }
 
+    /// For lines of JSON that come with no input around them.
+    pub fn of_json_lines(spec: Arc<Spec>, purpose: Purpose) -> Self {
+        let notation = Notation { decimal: None, date_order: spec.date_order };
+        Self::new(Syntax::JsonLines(JsonLines::default()), spec, notation, purpose)
+    }
+
     /// The spec, with every column met so far. It is a new `Arc` whenever it has grown.
     pub fn spec(&self) -> &Arc<Spec> {
         &self.sink.spec

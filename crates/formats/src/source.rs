@@ -88,6 +88,15 @@ impl Source {
         Ok(Self { ahead: Cursor::default(), feed, stop: options.stop.clone() })
     }
 
+    /// Bytes from memory are not decompressed, so their length bounds the work.
+    pub fn of(bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+        Self {
+            ahead: Cursor::default(),
+            feed: Feed::File(to_utf8(Box::new(Cursor::new(bytes)), None)),
+            stop: Arc::default(),
+        }
+    }
+
     pub fn is_live(&self) -> bool {
         matches!(self.feed, Feed::Live(_))
     }
@@ -128,9 +137,13 @@ fn decode(mut raw: Reader, encoding: Option<&'static Encoding>) -> io::Result<Re
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(whole)?),
         _ => Box::new(whole),
     };
-    Ok(Box::new(
+    Ok(to_utf8(plain, encoding))
+}
+
+fn to_utf8(plain: Reader, encoding: Option<&'static Encoding>) -> Reader {
+    Box::new(
         DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(plain),
-    ))
+    )
 }
 
 fn pump(open: impl FnOnce() -> io::Result<Reader> + Send + 'static) -> mpsc::Receiver<io::Result<Vec<u8>>> {

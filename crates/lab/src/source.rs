@@ -54,6 +54,12 @@ impl Source {
         Ok(Self { _written: Some(file), ..source })
     }
 
+    /// A temporary file of events, whose spec is known.
+    pub fn written(file: NamedTempFile, spec: Spec) -> Self {
+        let rows = Rows::File(Origin::from(file.path()), ReadOptions::default());
+        Self { spec, header: None, limit: u64::MAX, rows, _written: Some(file) }
+    }
+
     /// The events that a stored model has learned and still has, numbered afresh.
     pub fn journal(stored: StoredModel) -> Self {
         let spec = stored.ledger().spec.clone();

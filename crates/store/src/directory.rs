@@ -56,6 +56,12 @@ impl Store {
         &self.root
     }
 
+    /// The right to serve the store, unless another process has it.
+    pub fn lock_for_serving(&self, wait: bool) -> Result<Option<Lock>, StoreError> {
+        files::create_dir(&self.root).at(&self.root)?;
+        Lock::take(&self.root.join(".server.lock"), if wait { LOCK_WAIT } else { Duration::ZERO })
+    }
+
     /// The place of a model, which need not exist. No name can lead outside the store.
     pub fn model(&self, name: &str) -> Result<ModelDir, StoreError> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
@@ -90,6 +96,23 @@ impl ModelDir {
 
     pub(crate) fn journal(&self) -> PathBuf {
         self.join("journal")
+    }
+
+    /// The place of a second journal, for predictions that wait for their labels.
+    pub fn joins(&self) -> ModelDir {
+        ModelDir { name: self.name.clone(), path: self.join("joins") }
+    }
+
+    /// Copies all that cannot be rebuilt, in an order that a writer at work cannot spoil: a join
+    /// before the label that closes it, a mark before what it vouches for, and a snapshot after the
+    /// checkpoint that names it.
+    pub fn copy_to(&self, other: &ModelDir) -> Result<(), StoreError> {
+        let parts = ["joins/synced", "joins/journal", "synced", "kept", "journal", "kept", "latest"];
+        parts.iter().try_for_each(|part| files::copy(&self.join(part), &other.join(part)))
+    }
+
+    pub fn remove(&self) -> Result<(), StoreError> {
+        files::absent_is_fine(std::fs::remove_dir_all(&self.path)).at(&self.path)
     }
 
     /// The right to change the model. Reading needs no lock.

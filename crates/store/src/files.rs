@@ -58,3 +58,20 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<PathBuf>, StoreError> {
     paths.sort();
     Ok(paths)
 }
+
+/// Copies a file, or a folder's files in the order of their names, and syncs them. What is gone is passed over.
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<(), StoreError> {
+    if from.is_dir() {
+        let mut paths = list(from)?;
+        paths.sort();
+        return paths.iter().try_for_each(|path| copy(path, &to.join(path.file_name().unwrap_or_default())));
+    }
+    let copy = || {
+        let mut source = std::fs::File::open(from)?;
+        create_dir(&to.with_file_name(""))?;
+        let mut target = std::fs::File::create(to)?;
+        io::copy(&mut source, &mut target)?;
+        target.sync_all().and_then(|()| sync_parent(to))
+    };
+    absent_is_fine(copy()).at(to)
+}

@@ -125,7 +125,7 @@ impl Snapshots {
         }
         outcome.or_else(|failure| {
             // Closing flushes, and after a full disk that never returns.
-            std::mem::forget(self.sled.take());
+            self.sled.take().into_iter().for_each(|(sled, _lock)| std::mem::forget(sled));
             match failure {
                 _ if !self.writable => Ok(T::default()),
                 Failure::Damage(cause) => Err(std::io::Error::other(cause)).at(&path),

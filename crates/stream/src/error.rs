@@ -27,6 +27,10 @@ pub enum Error {
     NoIncident { model: String, wanted: u64 },
     #[error("`{model}` has {events} events, so there is no event {wanted}")]
     NoSuchEvent { model: String, wanted: u64, events: u64 },
+    #[error("{0}")]
+    BadOrder(String),
+    #[error("`{model}` has {has}, and a model's spec cannot change")]
+    SpecDiffers { model: String, has: String },
     #[error("no event of `{0}` matches")]
     NothingMatches(String),
     #[error("`{model}` can be repaired from event {} on, which arrived after {since:.0}; its earlier history has been trimmed", .horizon + 1)]

@@ -109,8 +109,10 @@ impl EventSet {
 impl fmt::Display for EventSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 3;
-        let spelled = |&(first, last): &(u64, u64)| {
-            if first == last { first.to_string() } else { format!("{first}-{last}") }
+        let spelled = |&(first, last): &(u64, u64)| match last {
+            u64::MAX => format!("{first}-"),
+            _ if first == last => first.to_string(),
+            _ => format!("{first}-{last}"),
         };
         f.write_str(&self.0.iter().take(SHOWN).map(spelled).collect::<Vec<_>>().join(", "))?;
         match (self.0.len().saturating_sub(SHOWN), self.last()) {

@@ -9,12 +9,13 @@ use eddy_core::{Block, Kind, Spec, Task};
 use eddy_formats::value::{Notation, is_missing};
 use eddy_formats::{resolve_column, time, write};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::fold::{self, Visit};
 use crate::{Error, EventSet, StoredModel};
 
 /// `COLUMN=VALUE`. An empty value matches a missing one.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Condition {
     pub column: String,
     pub value: String,
@@ -30,7 +31,7 @@ impl FromStr for Condition {
 }
 
 /// Its parts combine with AND, and its ranges include both ends.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filter {
     pub events: Option<EventSet>,
     pub conditions: Vec<Condition>,
@@ -128,6 +129,23 @@ impl Matcher {
     }
 }
 
+/// A filter's tests of cells, and its range of arrival.
+pub(crate) struct Sieve {
+    tests: Vec<Matcher>,
+    pub since: Timestamp,
+    pub until: Timestamp,
+}
+
+impl Sieve {
+    pub fn places(&self, block: &Block) -> Vec<Option<Place>> {
+        self.tests.iter().map(|test| test.place(block)).collect()
+    }
+
+    pub fn passes(&self, block: &Block, row: usize, places: &[Option<Place>]) -> bool {
+        self.tests.iter().zip(places).all(|(test, &place)| test.passes(block, row, place))
+    }
+}
+
 impl StoredModel {
     fn time_column(&self) -> Result<String, Error> {
         let spec = &self.ledger.spec;
@@ -153,16 +171,7 @@ impl StoredModel {
         Ok((first.unwrap_or(base.events + 1), last.unwrap_or(events)))
     }
 
-    /// Visits each journalled event that `filter` matches, with its row.
-    pub fn each_event<E>(
-        &self,
-        filter: &Filter,
-        mut visit: impl FnMut(&Visit, usize) -> Result<(), E>,
-    ) -> Result<(), E>
-    where
-        E: From<Error> + From<eddy_store::StoreError>,
-    {
-        let (first, last) = self.reach(filter)?;
+    pub(crate) fn sieve(&self, filter: &Filter) -> Result<Sieve, Error> {
         let mut tests = filter
             .conditions
             .iter()
@@ -175,6 +184,21 @@ impl StoredModel {
             tests.push(Matcher { column: self.time_column()?, test });
             (since, until) = (Timestamp::MIN, Timestamp::MAX);
         }
+        Ok(Sieve { tests, since, until })
+    }
+
+    /// Visits each journalled event that `filter` matches, with its row.
+    pub fn each_event<E>(
+        &self,
+        filter: &Filter,
+        mut visit: impl FnMut(&Visit, usize) -> Result<(), E>,
+    ) -> Result<(), E>
+    where
+        E: From<Error> + From<eddy_store::StoreError>,
+    {
+        let (first, last) = self.reach(filter)?;
+        let sieve = self.sieve(filter)?;
+        let (since, until) = (sieve.since, sieve.until);
         let before = self.ledger.places().filter(|place| place.events < first || place.time < since);
         let start = before.max_by_key(|place| place.position).unwrap_or(self.ledger.base.place);
 
@@ -182,15 +206,13 @@ impl StoredModel {
             if found.arrived > until {
                 return Ok(ControlFlow::Break(()));
             }
-            let places: Vec<_> = tests.iter().map(|test| test.place(found.block)).collect();
+            let places = sieve.places(found.block);
             for row in (0..found.block.rows()).filter(|_| found.arrived >= since) {
                 let numbered = filter
                     .events
                     .as_ref()
                     .is_none_or(|events| events.contains(found.first_event + row as u64));
-                if numbered
-                    && tests.iter().zip(&places).all(|(test, &place)| test.passes(found.block, row, place))
-                {
+                if numbered && sieve.passes(found.block, row, &places) {
                     visit(&found, row)?;
                 }
             }

@@ -12,10 +12,11 @@ use eddy_formats::{Chunk, Chunks, Input, InputError, OpenRow, Origin, Prefix, Pu
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::delivery::Delivery;
 use crate::ledger::{Cause, Deed};
 use crate::pipeline::{Piece, Pipeline};
-use crate::record::{Record, encode_block};
-use crate::{Error, EventSet, Observer, Request, Retention, StoredModel};
+use crate::record::Record;
+use crate::{Error, EventSet, Filter, Observer, Request, Retention, StoredModel};
 
 const PUBLISH_EVERY: SignedDuration = SignedDuration::from_secs(5);
 
@@ -95,7 +96,7 @@ impl StoredModel {
         }
 
         let mut unsaved = options.retention.is_some_and(|retention| retention != self.ledger.retention);
-        unsaved |= std::mem::replace(&mut self.ledger.spec.rules, spec.rules.clone()) != spec.rules;
+        unsaved |= std::mem::replace(&mut self.ledger.spec, spec.clone()) != spec;
         self.ledger.retention = options.retention.unwrap_or(self.ledger.retention);
         let (events_before, rejected_before) = (self.ledger.tally.events, self.ledger.tally.rejected);
         let mut published = live.then(|| self.now());
@@ -139,7 +140,12 @@ impl StoredModel {
                         earlier.last_event
                     );
                     self.leave_out(
-                        Deed::Quarantine,
+                        |events| {
+                            Deed::Quarantine(
+                                events.clone(),
+                                Filter { events: Some(events), ..Filter::default() },
+                            )
+                        },
                         half_row,
                         &Request { by: "eddy".into(), reason: None },
                         reason,
@@ -158,32 +164,29 @@ impl StoredModel {
         }
     }
 
-    /// Journals and learns one block. It is on disk after the next [`commit`](Self::commit).
-    pub fn learn_block(&mut self, batch: &Batch, observer: &mut dyn Observer) -> Result<(), Error> {
-        let (mut encoded, arrived) = (Vec::new(), self.now());
-        encode_block(&batch.block, &mut encoded);
-        self.journal_and_learn((batch, &encoded), arrived, None, observer)?;
-        match self
-            .journal
-            .as_ref()
-            .is_some_and(|journal| self.ledger.version_is_due(journal.position(), arrived))
-        {
-            true => self.take_version(Cause::Learning, false),
-            false => Ok(()),
+    pub fn set_retention(&mut self, retention: Retention) -> Result<(), Error> {
+        if std::mem::replace(&mut self.ledger.retention, retention) == retention {
+            Ok(())
+        } else {
+            self.journal_ledger()
         }
     }
 
-    fn journal_and_learn(
+    pub(crate) fn journal_and_learn(
         &mut self,
         (batch, encoded): (&Batch, &[u8]),
-        arrived: Timestamp,
         bookmark: Option<Bookmark>,
+        delivery: Delivery,
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
+        if batch.block.rows() == 0 {
+            return Ok(());
+        }
         self.leave_shortcut();
-        let record = Record::Events { arrived, bookmark: bookmark.clone() };
+        let arrived = self.now();
+        let record = Record::Events { arrived, bookmark: bookmark.clone(), delivery: delivery.clone() };
         self.append(&[&codec::to_vec(&record), encoded])?;
-        self.apply_events(batch, arrived, bookmark, observer)?;
+        self.apply_events(batch, arrived, bookmark, &delivery, observer)?;
         self.journal_verdicts()
     }
 
@@ -200,20 +203,17 @@ impl StoredModel {
             bookmark
                 .iter_mut()
                 .for_each(|bookmark| bookmark.advance(chunk, rows, self.ledger.tally.events + rows));
-            self.journal_and_learn((batch, encoded), arrived, bookmark.clone(), observer)?;
+            self.journal_and_learn((batch, encoded), bookmark.clone(), Delivery::default(), observer)?;
         }
-        let Some(journal) = &mut self.journal else { return Ok(()) };
-        let is_due = self.ledger.version_is_due(journal.position(), arrived);
         if chunk.caught_up {
-            journal.sync()?;
+            self.sync()?;
         }
-        if is_due {
-            self.take_version(Cause::Learning, false)?;
-            // Other processes read a live model while it runs, so they get a recent version to start from.
-            if published.is_some_and(|last| arrived.duration_since(last) >= PUBLISH_EVERY) {
-                self.commit()?;
-                *published = Some(arrived);
-            }
+        // Other processes read a live model while it runs, so they get a recent version to start from.
+        if self.take_version_if_due()?
+            && published.is_some_and(|last| arrived.duration_since(last) >= PUBLISH_EVERY)
+        {
+            self.commit()?;
+            *published = Some(arrived);
         }
         observer
             .progress(self.ledger.tally.events, Some(&self.ledger.tally.scorer), chunk.caught_up)

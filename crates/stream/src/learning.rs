@@ -11,6 +11,7 @@ use eddy_formats::{Input, Parser};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::delivery::Joined;
 use crate::guard::Incident;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
@@ -79,6 +80,7 @@ impl Lookout for () {}
 /// never stands between two of the journal's frames.
 pub(crate) struct Pass<'a> {
     batch: &'a Batch,
+    joined: &'a [Joined],
     next_row: usize,
     pub observer: &'a mut dyn Observer,
     /// Whether the observer wants predictions, until it fails.
@@ -86,8 +88,8 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(batch: &'a Batch, observer: &'a mut dyn Observer) -> Self {
-        Self { batch, next_row: 0, watching: Ok(observer.wants_predictions()), observer }
+    pub fn new(batch: &'a Batch, joined: &'a [Joined], observer: &'a mut dyn Observer) -> Self {
+        Self { batch, joined, next_row: 0, watching: Ok(observer.wants_predictions()), observer }
     }
 
     pub fn is_done(&self) -> bool {
@@ -106,14 +108,14 @@ impl Tally {
 
     /// Predicts, scores and learns each row in turn.
     pub fn learn(&mut self, model: &mut Model, batch: &Batch, observer: &mut dyn Observer) -> io::Result<()> {
-        let mut pass = Pass::new(batch, observer);
+        let mut pass = Pass::new(batch, &[], observer);
         self.go_on(model, &mut pass, &mut ());
         pass.finish()
     }
 
     /// Does so until the block ends or the lookout asks for a pause.
     pub(crate) fn go_on(&mut self, model: &mut Model, pass: &mut Pass, lookout: &mut impl Lookout) {
-        let Pass { batch, next_row, observer, watching } = pass;
+        let Pass { batch, joined, next_row, observer, watching } = pass;
         let block = &batch.block;
         let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
         self.filled_cells += if *next_row == 0 { batch.filled_cells() } else { 0 };
@@ -124,6 +126,10 @@ impl Tally {
                 self.rejected += 1;
                 observer.rejected(event, Some(rejection.line), &rejection.reason);
                 lookout.rejected(event)
+            } else if let Some(Joined { answer, quarantine: Some(_), .. }) = joined.get(row) {
+                answer.restore(model, &mut cursor.prediction);
+                self.scorer.score(&mut scoring, row, model, &cursor);
+                false
             } else if model.learn(&mut cursor, row) == Outcome::TooManyClasses {
                 self.rejected += 1;
                 observer.rejected(
@@ -134,6 +140,9 @@ impl Tally {
                 lookout.rejected(event)
             } else {
                 let pauses = lookout.learned(event, row, model, &mut cursor);
+                if let Some(joined) = joined.get(row) {
+                    joined.answer.restore(model, &mut cursor.prediction);
+                }
                 self.scorer.score(&mut scoring, row, model, &cursor);
                 pauses
             };

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::event_set::EventSet;
+use crate::filter::Filter;
 use crate::guard::{Guard, Outcome};
 use crate::ingest::Bookmark;
 use crate::learning::Tally;
@@ -71,6 +72,8 @@ pub struct Quarantine {
     /// The numbers of the actions that made it and lifted it.
     pub made: u64,
     pub released: Option<u64>,
+    /// What chose its events, and when. It also takes the predictions that were then waiting for labels.
+    pub filter: Option<(Filter, Timestamp)>,
     pub by: String,
     pub reason: String,
 }
@@ -92,7 +95,10 @@ pub struct Action {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Deed {
-    Quarantine(EventSet),
+    /// With the filter that chose them.
+    Quarantine(EventSet, Filter),
+    /// A quarantine of one incident's events.
+    Answer(u64, EventSet),
     /// A quarantine of everything since some moment.
     Rollback(EventSet),
     Release(u64),
@@ -102,6 +108,13 @@ pub enum Deed {
     Unpin(u64),
     /// Settles the open incidents as drift.
     Accept,
+}
+
+impl Deed {
+    /// A filter that names no event by number can also match a prediction that waits for its label.
+    pub(crate) fn standing_filter(&self) -> Option<&Filter> {
+        if let Deed::Quarantine(_, filter @ Filter { events: None, .. }) = self { Some(filter) } else { None }
+    }
 }
 
 /// An action as history shows it.
@@ -136,6 +149,8 @@ pub struct Ledger {
     pub history: Vec<Entry>,
     /// How far each file has been learned, by its full path.
     pub bookmarks: BTreeMap<String, Bookmark>,
+    /// How many events came before the first with an id.
+    pub first_with_id: Option<u64>,
 }
 
 impl Ledger {
@@ -196,23 +211,26 @@ impl Ledger {
             version: self.newest().number + 1,
         };
         let cause = match deed {
-            Deed::Quarantine(_) => Cause::Quarantine,
+            Deed::Quarantine(..) | Deed::Answer(..) => Cause::Quarantine,
             Deed::Rollback(_) => Cause::Rollback,
             Deed::Release(_) => Cause::Release,
             Deed::Snapshot { .. } | Deed::Unpin(_) => Cause::Snapshot,
             Deed::Accept => Cause::Accept,
         };
         entry.action = cause.to_string();
+        let filter = deed.standing_filter().map(|filter| (filter.clone(), time));
+        self.guard.note_quarantine(self.quarantines_made + 1, &deed, self.tally.events);
         match deed {
-            Deed::Quarantine(events) | Deed::Rollback(events) => {
+            Deed::Quarantine(events, _) | Deed::Answer(_, events) | Deed::Rollback(events) => {
                 self.quarantines_made += 1;
                 let id = self.quarantines_made;
-                self.guard.note_quarantine(id, &events, self.tally.events);
+
                 self.quarantines.push(Quarantine {
                     id,
                     events,
                     made: self.actions,
                     released: None,
+                    filter,
                     by,
                     reason,
                 });

@@ -15,8 +15,13 @@
 //! | `operations`, `filter`, `event_set` | Quarantine, rollback and release, and what they apply to |
 //! | [`guard`] | Notices bad data, protects what is served, and repairs |
 //! | `retention`, `transfer`, `verify` | Bounded history; export and import; checking it all |
-//! | [`report`] | What commands print as JSON |
+//! | [`delivery`], `agreement` | Events with ids, and late labels; changes to a spec |
+//! | [`orders`], [`when`], `backup` | An operator's orders, and times as they are typed; copying a live model |
+//! | [`report`], [`text`] | What commands print, as JSON and as text |
 
+mod agreement;
+mod backup;
+pub mod delivery;
 mod error;
 mod event_set;
 mod filter;
@@ -26,14 +31,19 @@ mod ingest;
 mod learning;
 pub mod ledger;
 mod operations;
+pub mod orders;
 mod pipeline;
 mod record;
 pub mod report;
 mod retention;
 mod stored;
+pub mod text;
 mod transfer;
 mod verify;
+pub mod when;
 
+pub use agreement::check_agreement;
+pub use backup::back_up;
 pub use error::Error;
 pub use event_set::EventSet;
 pub use filter::{Condition, Filter, Matcher};
@@ -43,4 +53,5 @@ pub use learning::{Observer, Served, Tally, evaluate, predict};
 pub use operations::{Change, Request, RollbackTo};
 pub use retention::Retention;
 pub use stored::{Access, Clock, StoredModel};
+pub use transfer::{empty_export, read_export};
 pub use verify::Verification;

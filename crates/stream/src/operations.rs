@@ -37,8 +37,16 @@ impl StoredModel {
     /// Takes past events out, and keeps all that was learned from the others.
     pub fn quarantine(&mut self, filter: &Filter, request: &Request) -> Result<Change, Error> {
         match self.resolve(filter)? {
-            events if events.count() == 0 => Err(Error::NothingMatches(self.name().into())),
-            events => self.leave_out(Deed::Quarantine, events, request, filter.to_string()),
+            // Predictions that wait for their labels may match, though no event does yet.
+            events if events.count() == 0 && (filter.events.is_some() || !self.dir.joins().exists()) => {
+                Err(Error::NothingMatches(self.name().into()))
+            }
+            events => self.leave_out(
+                |events| Deed::Quarantine(events, filter.clone()),
+                events,
+                request,
+                filter.to_string(),
+            ),
         }
     }
 
@@ -70,15 +78,19 @@ impl StoredModel {
 
     pub(crate) fn leave_out(
         &mut self,
-        deed: fn(EventSet) -> Deed,
+        deed: impl FnOnce(EventSet) -> Deed,
         events: EventSet,
         request: &Request,
         asked: String,
     ) -> Result<Change, Error> {
-        if let Some(same) = self.ledger.in_force().find(|quarantine| quarantine.events == events) {
+        let deed = deed(events.clone());
+        let may_take_joins = deed.standing_filter().is_some() && self.dir.joins().exists();
+        if let Some(same) =
+            self.ledger.in_force().find(|quarantine| quarantine.events == events && !may_take_joins)
+        {
             return Ok(Change { quarantine: Some(same.id), events, redundant: true });
         }
-        self.act(deed(events.clone()), request, asked)?;
+        self.act(deed, request, asked)?;
         Ok(Change { quarantine: Some(self.ledger.quarantines_made), events, redundant: false })
     }
 
@@ -99,7 +111,7 @@ impl StoredModel {
     /// Quarantines the events that an incident is about, which ends it if it is open.
     pub fn quarantine_incident(&mut self, id: u64, request: &Request) -> Result<Change, Error> {
         let events = self.events_of_incident(id)?;
-        self.leave_out(Deed::Quarantine, events, request, format!("incident {id}"))
+        self.leave_out(|events| Deed::Answer(id, events), events, request, format!("incident {id}"))
     }
 
     /// Settles the open incidents as drift, and returns their numbers.

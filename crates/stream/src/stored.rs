@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use eddy_core::{Batch, Fingerprint, Model, Spec, learners};
 use eddy_store::journal::{self, Frames, Journal, Mark, Tail};
@@ -13,6 +14,7 @@ use eddy_store::{ModelDir, StoreError};
 use jiff::Timestamp;
 
 use crate::Error;
+use crate::delivery::Delivery;
 use crate::fold::{self, Replay, Walk};
 use crate::guard::{Guard, Held};
 use crate::ingest::Bookmark;
@@ -46,6 +48,8 @@ pub struct StoredModel {
     /// Copies of a small model from before its last few frames, which spare an inquiry most of its replay.
     pub(crate) shortcuts: VecDeque<(Place, Model)>,
     pub(crate) is_small: bool,
+    /// How long each repair has taken, for whoever wants to take them.
+    pub repair_times: Vec<Duration>,
     /// The guard has decided something that no checkpoint has yet.
     pub(crate) has_news: bool,
     pub(crate) snapshots: Snapshots,
@@ -103,6 +107,7 @@ impl StoredModel {
             actions: 0,
             history: Vec::new(),
             bookmarks: Default::default(),
+            first_with_id: None,
         };
         let journal = Some(Journal::create(dir, lock, &Record::checkpoint(&ledger))?);
         Ok(Self { model: Some(model), journal, ..Self::of(dir, ledger, snapshots) })
@@ -117,6 +122,7 @@ impl StoredModel {
             held: None,
             shortcuts: VecDeque::new(),
             is_small: false,
+            repair_times: Vec::new(),
             has_news: false,
             snapshots,
             journal: None,
@@ -145,10 +151,10 @@ impl StoredModel {
             match Record::decode(&payload).map_err(|error| frames.damage(error))? {
                 (Record::Checkpoint, _) => {}
                 (Record::Action(action), _) => unfinished = Some(stored.apply_action(action)?),
-                (Record::Events { arrived, bookmark }, body) => {
+                (Record::Events { arrived, bookmark, delivery }, body) => {
                     body.block(&mut batch.block).map_err(|error| frames.damage(error))?;
                     batch.tokenise();
-                    stored.apply_events(&batch, arrived, bookmark, &mut ())?;
+                    stored.apply_events(&batch, arrived, bookmark, &delivery, &mut ())?;
                 }
             }
         }
@@ -274,16 +280,30 @@ impl StoredModel {
         batch: &Batch,
         arrived: Timestamp,
         bookmark: Option<Bookmark>,
+        delivery: &Delivery,
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
         self.last_time = self.last_time.max(arrived);
-        let ledger = &mut self.ledger;
+        let (_, ledger) = self.loaded()?;
         if batch.block.layout.columns().count() > ledger.spec.columns.len() {
-            let columns = batch.block.layout.columns();
-            ledger.spec.columns.extend(columns.map(|(column, _)| (column.name.clone(), column.kind)));
+            // A column that only rejected rows have named must not use up a name, or fix its type.
+            let block = &batch.block;
+            let has_value =
+                |place| (0..block.rows()).any(|row| eddy_formats::write::value(block, row, place).is_some());
+            for (column, place) in block.layout.columns() {
+                if !ledger.spec.columns.contains_key(&column.name) && has_value(place) {
+                    ledger.spec.columns.insert(column.name.clone(), column.kind);
+                }
+            }
         }
         ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
-        self.learn_guarded(batch, observer)
+        ledger.first_with_id = ledger.first_with_id.or(delivery.ids.first().and(Some(ledger.tally.events)));
+        for (event, joined) in (ledger.tally.events + 1..).zip(&delivery.joined) {
+            let taken_by =
+                ledger.quarantines.iter_mut().filter(|quarantine| Some(quarantine.id) == joined.quarantine);
+            taken_by.for_each(|quarantine| quarantine.events.push(event, event));
+        }
+        self.learn_guarded(batch, &delivery.joined, observer)
     }
 
     /// Carries out an action, repairing the model if need be. If that fails, nothing has changed.
@@ -294,7 +314,9 @@ impl StoredModel {
         let mut ledger = self.ledger.clone();
         let cause = ledger.enter(action);
         if !matches!(cause, Cause::Snapshot | Cause::Accept) {
+            let start = Instant::now();
             (self.model, self.held) = (Some(self.repair(&mut ledger)?), None);
+            self.repair_times.push(start.elapsed());
             self.shortcuts.clear();
         }
         self.ledger = ledger;
@@ -399,13 +421,39 @@ impl StoredModel {
         Ok(self.snapshots.retain(Shelf::Kept, &kept.collect())?)
     }
 
+    /// Returns whether it was.
+    pub fn take_version_if_due(&mut self) -> Result<bool, Error> {
+        let now = self.now();
+        let is_due =
+            self.journal.as_ref().is_some_and(|journal| self.ledger.version_is_due(journal.position(), now));
+        if is_due {
+            self.take_version(Cause::Learning, false)?;
+        }
+        Ok(is_due)
+    }
+
+    /// Returns once all that has happened is on disk.
+    pub fn sync(&mut self) -> Result<(), Error> {
+        Ok(self.journal.as_mut().map_or(Ok(()), Journal::sync)?)
+    }
+
+    /// Also writes out the versions taken so far, so that other processes need not replay as much.
+    pub fn publish_versions(&mut self) -> Result<(), Error> {
+        self.sync_and_tidy()?;
+        Ok(self.snapshots.sync()?)
+    }
+
+    pub fn journal_bytes(&self) -> u64 {
+        let end = self.journal.as_ref().map_or(self.ledger.newest().point.place.position, Journal::position);
+        end - self.ledger.base.place.position
+    }
+
     /// Returns once all that has happened is on disk, and the model is ready for other processes to read.
     pub fn commit(&mut self) -> Result<(), Error> {
         if !self.is_versioned() {
             self.take_version(Cause::Learning, false)?;
         }
-        self.sync_and_tidy()?;
-        Ok(self.snapshots.sync()?)
+        self.publish_versions()
     }
 }
 

@@ -17,11 +17,23 @@ struct Exported<'a> {
     model: &'a [u8],
 }
 
+/// The export of a model that has learned nothing.
+pub fn empty_export(spec: &Spec) -> Result<Vec<u8>, Error> {
+    Ok(codec::seal(&Exported { spec: Cow::Borrowed(spec), events: 0, model: &Model::new(spec)?.to_bytes() }))
+}
+
+pub fn read_export(file: &[u8]) -> Result<(Spec, Model), Error> {
+    let Exported { spec, model, .. } = codec::unseal(file)?;
+    Ok((spec.into_owned(), Model::from_bytes(model)?))
+}
+
 impl StoredModel {
-    /// A version, or the model as it is now, with its spec. It holds no events.
-    pub fn export(&mut self, version: Option<u64>) -> Result<(Fingerprint, Vec<u8>), Error> {
+    /// A version, or the model as it is now, with its spec. It holds no events. With `serving`, now
+    /// means the model that answers, which during an incident is only fit to predict.
+    pub fn export(&mut self, version: Option<u64>, serving: bool) -> Result<(Fingerprint, Vec<u8>), Error> {
         let (events, model) = match version {
             Some(number) => (self.version(number)?.point.place.events, self.model_at(number)?.to_bytes()),
+            None if serving => (self.ledger.tally.events, self.serving_model()?.to_bytes()),
             None => (self.ledger.tally.events, self.model()?.to_bytes()),
         };
         Ok((

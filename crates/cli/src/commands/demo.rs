@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use eddy_lab::drill::{self, Drill};
 
 use super::Context;
-use crate::render::count;
+use eddy_stream::text::count;
 
 const DRILL: &str = r#"
 name = "A broken feed flips the labels of 1,000 orders"

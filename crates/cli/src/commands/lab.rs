@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter};
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use eddy_core::spec::Options;
@@ -11,14 +12,18 @@ use eddy_lab::faults::Injector;
 use eddy_lab::scenarios::Scenario;
 use eddy_lab::source::Source;
 use eddy_lab::table::{self, Writer};
+use eddy_server::SCRATCH_PREFIX;
+use eddy_server::client::{Client, JSON};
 use eddy_store::files::{self, Survives};
 
 use super::Context;
+use super::remote::{self, Feed, for_lab};
 use crate::args::{Drills, Simulate};
 use crate::config::{parse_toml, read_text};
 use crate::console::{print_lines, tell};
 use crate::failure::Refusal;
-use crate::render::{self, counted};
+use crate::render;
+use eddy_stream::text::counted;
 
 pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
     let asked = if context.json { Some(Format::JsonLines) } else { args.format };
@@ -27,10 +32,10 @@ pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
             .hint("choose csv, tsv or jsonl")
             .into());
     }
-    let (out, events) = (BufWriter::new(io::stdout().lock()), args.events.unwrap_or(10_000) as usize);
+    let (out, events) = (BufWriter::new(io::stdout()), args.events.unwrap_or(10_000) as usize);
     let options = Options { target: args.target.clone(), task: args.task, ..Options::default() };
     let mut source = match Scenario::named(&args.stream) {
-        Ok(scenario) if args.faults.is_empty() => {
+        Ok(scenario) if args.faults.is_empty() && args.to.is_none() => {
             return Ok(table::write(
                 out,
                 asked.unwrap_or(Format::Csv),
@@ -46,6 +51,9 @@ pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
             .with_context(|| format!("cannot use {}", args.stream))?,
     };
     source.limit = args.events.unwrap_or(u64::MAX);
+    if let Some(url) = &args.to {
+        return drive(context, args, url, &source);
+    }
     let format = asked.unwrap_or(if source.header.is_some() { Format::Csv } else { Format::JsonLines });
     if source.header.is_none() && format != Format::JsonLines {
         return Err(Refusal::new(format!(
@@ -60,6 +68,60 @@ pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
     Ok(writer.finish()?)
 }
 
+/// A file's name, as far as a model's can follow it.
+fn name_of(path: &Path) -> String {
+    let stem = path.file_name().unwrap_or_default().to_string_lossy();
+    stem.split('.')
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .take(50)
+        .collect()
+}
+
+fn drive(context: &Context, args: &Simulate, url: &str, source: &Source) -> Result<()> {
+    let own_name = name_of(args.stream.as_ref());
+    let (base, name) = url.trim_end_matches('/').split_once("/v1/models/").unwrap_or((url, &own_name));
+    let server = Client::new(base, context.token.clone(), context.authority.as_deref())?;
+    let mut feed = Feed {
+        server,
+        route: context.route(name.trim_end_matches("/learn"))?,
+        rate: args.rate,
+        due: Instant::now(),
+    };
+    let injector = Injector::new(source, &args.faults, args.seed)?;
+    feed.create_unless_there(&source.spec)?;
+    injector.run(&[], |piece| feed.post(&piece.faulty.block, true).map_err(for_lab))?;
+    context.relay(&feed.server, "GET", &feed.route, (JSON, &[]))
+}
+
+/// Runs a drill on a scratch model, which is deleted afterwards.
+fn rehearse(
+    context: &Context,
+    args: &Drills,
+    server: &Client,
+    path: &Path,
+    drill: &Drill,
+) -> Result<Outcome> {
+    let stream = drill
+        .open(&path.with_file_name(""), |name| remote::journal(context, server, name).map_err(for_lab))?;
+    let name = format!("{SCRATCH_PREFIX}{}", name_of(path));
+    let mut feed = Feed {
+        server: server.clone(),
+        route: context.route(&name)?,
+        rate: Some(args.rate),
+        due: Instant::now(),
+    };
+    tell(format_args!(
+        "The drill runs on the model `{name}`.{}",
+        if args.manual { " Its repair is up to you." } else { "" }
+    ));
+    let outcome = drill.rehearse(stream, &mut feed, args.manual.then(|| args.within.0.unsigned_abs()));
+    let removed = feed.remove();
+    Ok(outcome?).and_then(|outcome| removed.map(|()| outcome))
+}
+
 fn run_one(context: &Context, args: &Drills, path: &Path) -> Result<Outcome> {
     let run = |text: &str| -> Result<(Drill, Outcome)> {
         let mut drill: Drill = parse_toml(path, text)?;
@@ -71,7 +133,11 @@ fn run_one(context: &Context, args: &Drills, path: &Path) -> Result<Outcome> {
             drill.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         }
         drill.model.guard = args.guard.or(drill.model.guard);
-        let outcome = drill.run(&path.with_file_name(""), &context.store)?;
+        let outcome = match &context.remote {
+            Some(server) => rehearse(context, args, server, path, &drill)?,
+            None if args.manual => return Err(Refusal::new("--manual needs --server").into()),
+            None => drill.run(&path.with_file_name(""), &context.store)?,
+        };
         Ok((drill, outcome))
     };
     let text = read_text(path)?;

@@ -7,15 +7,16 @@ use anyhow::{Context as _, Result};
 use eddy_core::spec::Options;
 use eddy_core::{Block, Spec};
 use eddy_formats::{Input, Origin, Purpose, resolve_rules};
-use eddy_stream::{Access, LearnOptions, Retention, StoredModel};
+use eddy_stream::{Access, LearnOptions, Retention, StoredModel, check_agreement};
 
 use super::Context;
 use crate::args::{InputArgs, Learn, RunArgs};
 use crate::console::tell;
 use crate::failure::Refusal;
 use crate::predictions::{Detail, Predictions};
-use crate::reading::{Reading, check_agreement};
-use crate::render::{self, counted};
+use crate::reading::Reading;
+use eddy_stream::text::counted;
+
 use crate::watch::{Watch, mostly_rejected};
 
 /// The spec that `--like` names, if it is a stored model's, and the options that then remain.
@@ -66,7 +67,7 @@ pub fn eval(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
     let mut watch = watch(&reading, run, &spec)?;
     let report = reading.named(eddy_stream::evaluate(input, parser, context.threads, &mut watch))?;
     watch.finish(report.events, reading.options.follow)?;
-    context.show(&report, render::report)?;
+    context.show(&report, eddy_stream::text::report)?;
     reading.check_finished()
 }
 
@@ -85,11 +86,25 @@ fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()>
 }
 
 pub fn learn(context: &Context, args: &Learn) -> Result<()> {
+    context.refuse_remote(
+        "`learn` keeps its place in a file beside the store",
+        "`eddy simulate FILE --target COL --to URL` sends a file to a server",
+    )?;
     let (dir, reading) = (context.store.model(&args.name)?, Reading::new(&args.input)?);
     let (like, options) = asked_for(context, &args.run, Some(&args.name))?;
     let mut learn_options =
         LearnOptions { threads: context.threads, again: args.again, ..LearnOptions::default() };
     let (mut stored, input, mut watch) = if dir.exists() {
+        if let Some(server) = context.server_for(&args.name)? {
+            server.bytes(
+                "POST",
+                &format!("{}/lend", context.route(&args.name)?),
+                (eddy_server::client::JSON, &[]),
+            )?;
+            tell(
+                "note: until this ends, the server goes on predicting with the model as it was, and refuses writes to it",
+            );
+        }
         let stored = StoredModel::open(&dir, Access::Write)?;
         let spec = &stored.ledger().spec;
         learn_options.new_columns = check_agreement(&args.name, spec, &options)?;
@@ -138,24 +153,31 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
     }
     let mut report = stored.report()?;
     report.skipped = Some(run.skipped);
-    context.show(&report, render::report)?;
+    context.show(&report, eddy_stream::text::report)?;
     reading.check_finished()
 }
 
 pub fn predict(context: &Context, name: &str, input: &InputArgs, version: Option<u64>) -> Result<()> {
-    let mut stored = context.open(name, Access::Read)?;
-    let (spec, reading) = (stored.ledger().spec.clone(), Reading::new(input)?);
-    if let (None, Some(held)) = (version, stored.ledger().guard.held_version()) {
-        tell(format_args!("note: an incident is open, so version {held}, from before it, answers"));
-    }
-    let old = version.map(|number| stored.model_at(number)).transpose()?;
-    let model = match &old {
-        Some(model) => model,
-        None => stored.serving_model()?,
+    let (spec, model) = &match &context.remote {
+        Some(server) => {
+            eddy_stream::read_export(&super::remote::export(context, server, name, version, true)?)?
+        }
+        None => {
+            let mut stored = context.open(name, Access::Read)?;
+            if let (None, Some(held)) = (version, stored.ledger().guard.held_version()) {
+                tell(format_args!("note: an incident is open, so version {held}, from before it, answers"));
+            }
+            let model = match version {
+                Some(number) => stored.model_at(number)?,
+                None => stored.serving_model()?.clone(),
+            };
+            (stored.ledger().spec.clone(), model)
+        }
     };
+    let reading = Reading::new(input)?;
     let input = reading.open(&spec.column_names())?;
-    let parser = reading.named(input.parser(&spec, Purpose::Predict))?;
-    reading.warn_of_absent(&input, &spec);
+    let parser = reading.named(input.parser(spec, Purpose::Predict))?;
+    reading.warn_of_absent(&input, spec);
     let detail = if context.json { Detail::Json } else { Detail::EachClass };
     let predictions = Predictions::new(io::stdout(), spec.task, detail, model.classes())?;
     let mut watch = Watch::new(reading.origin.to_string(), Some(predictions));

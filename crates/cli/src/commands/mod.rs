@@ -5,15 +5,20 @@ mod inspect;
 mod lab;
 mod learn;
 mod operate;
+mod remote;
+mod serve;
 
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+use eddy_server::Token;
+use eddy_server::client::Client;
 use eddy_store::Store;
-use eddy_stream::{Access, StoredModel};
+use eddy_stream::orders::{self, Conditions, Listing, NumberOrText, Order};
+use eddy_stream::{Access, StoredModel, when};
 use serde::Serialize;
 
-use crate::args::{Arguments, Command, Global};
+use crate::args::{Arguments, Command, ConfigCommand, Global};
 use crate::config::Config;
 use crate::console;
 use crate::failure::Refusal;
@@ -25,21 +30,42 @@ const MOST_THREADS: usize = 8;
 struct Context {
     store: Store,
     config: Config,
+    config_file: Option<std::path::PathBuf>,
+    /// The server that was named, and what another would be reached with.
+    remote: Option<Client>,
+    token: Option<Token>,
+    authority: Option<std::path::PathBuf>,
     json: bool,
     threads: usize,
 }
 
 impl Context {
-    fn new(global: Global) -> Result<Self, Refusal> {
+    fn new(global: Global) -> Result<Self> {
         if let Some(level) = &global.simd {
             eddy_core::simd::force(level).map_err(|error| Refusal::new(error.to_string()))?;
         }
         let config = global.config.as_deref().map_or(Ok(Config::default()), Config::read)?;
         let store = Store::new(global.store.or(config.store.clone()).unwrap_or_else(|| "eddy-data".into()));
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS);
+        let token = global
+            .token
+            .as_deref()
+            .filter(|text| !text.is_empty())
+            .map(Token::new)
+            .transpose()
+            .map_err(Refusal::new)?;
+        let remote = global
+            .server
+            .filter(|url| !url.is_empty())
+            .map(|url| Client::new(&url, token.clone(), global.ca.as_deref()))
+            .transpose()?;
         Ok(Self {
             store,
             config,
+            config_file: global.config,
+            remote,
+            token,
+            authority: global.ca,
             json: global.json,
             threads: global.threads.map_or_else(cores, |threads| threads.get().min(256)),
         })
@@ -69,19 +95,56 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Command::Verify { name } => inspect::verify(context, &name),
         Command::Learners => inspect::learners(context),
         Command::Snapshot { name, pin, unpin, action } => {
-            operate::snapshot(context, &name, pin, unpin, &action)
+            let (dry_run, reason, by) = action.record();
+            operate::order(
+                context,
+                &name,
+                &Order::Snapshot(orders::Snapshot { pin, unpin, dry_run, reason, by }),
+            )
         }
         Command::Rollback { name, to, event_time, action } => {
-            operate::rollback(context, &name, &to, event_time, &action)
+            let (dry_run, reason, by) = action.record();
+            // A time is resolved here, since a server's zone may be another.
+            let time = when::instant(&to).ok().filter(|_| to.parse::<u64>().is_err());
+            let to = Some(NumberOrText::Text(time.map_or(to, |time| time.to_string())));
+            operate::order(
+                context,
+                &name,
+                &Order::Rollback(orders::Rollback { to, event_time, dry_run, reason, by }),
+            )
         }
-        Command::Quarantine { name, incident: Some(id), action, .. } => {
-            operate::quarantine_incident(context, &name, id, &action)
+        Command::Quarantine { name, incident, filter, action } => {
+            let ((dry_run, reason, by), Listing { events, conditions, since, until, event_time, .. }) =
+                (action.record(), filter.into());
+            let (events, conditions) = (events.map(NumberOrText::Text), Some(Conditions::All(conditions)));
+            let order = orders::Quarantine {
+                events,
+                conditions,
+                since,
+                until,
+                event_time,
+                incident,
+                dry_run,
+                reason,
+                by,
+            };
+            operate::order(context, &name, &Order::Quarantine(order))
         }
-        Command::Accept { name, action } => operate::accept(context, &name, &action),
-        Command::Quarantine { name, filter, action, .. } => {
-            operate::quarantine(context, &name, &filter.into(), &action)
+        Command::Release { name, id, action } => {
+            let (dry_run, reason, by) = action.record();
+            operate::order(
+                context,
+                &name,
+                &Order::Release(orders::Release { id: Some(id), dry_run, reason, by }),
+            )
         }
-        Command::Release { name, id, action } => operate::release(context, &name, id, &action),
+        Command::Accept { name, action } => {
+            let (dry_run, reason, by) = action.record();
+            operate::order(context, &name, &Order::Accept(orders::Accept { dry_run, reason, by }))
+        }
+        Command::Backup { folder, names } => operate::backup(context, &folder, &names),
+        Command::Serve(args) => serve::serve(context, &args),
+        Command::Config(ConfigCommand::Check { file }) => serve::check_config(context, file.as_deref()),
         Command::Export { name, file, version } => operate::export(context, &name, &file, version),
         Command::Import { name, file } => operate::import(context, &name, &file),
         Command::Drill(args) => lab::drill(context, &args),

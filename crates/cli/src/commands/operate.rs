@@ -3,155 +3,45 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
+use eddy_core::Fingerprint;
 use eddy_formats::Origin;
+use eddy_server::client::JSON;
+use eddy_store::Store;
 use eddy_store::files::{self, Survives};
-use eddy_stream::{Access, Change, Error, Filter, RollbackTo, StoredModel};
+use eddy_stream::orders::Order;
+use eddy_stream::text::{self, counted};
+use eddy_stream::{Access, Error, StoredModel};
 
 use super::Context;
-use crate::args::ActionArgs;
 use crate::console::tell;
 use crate::failure::Refusal;
-use crate::render::{self, counted};
-use crate::when;
 
-/// Runs `operation`, which says what it did, and shows the model's state after it.
-fn operate(
-    context: &Context,
-    name: &str,
-    action: &ActionArgs,
-    operation: impl FnOnce(&mut StoredModel) -> Result<String>,
-) -> Result<()> {
-    let mut stored = context.open(name, if action.dry_run { Access::Read } else { Access::Write })?;
-    let done = operation(&mut stored)?;
-    let mut report = stored.report()?;
-    report.dry_run = action.dry_run;
-    tell(if action.dry_run { format!("Dry run, so nothing has changed. Otherwise: {done}") } else { done });
-    context.show(&report, render::state)
-}
-
-fn left_out(name: &str, change: &Change, what: &str) -> String {
-    match (change.quarantine, change.redundant) {
-        (None, _) => "No event came after that, so there is nothing to undo.".into(),
-        (Some(id), true) => format!("Quarantine {id} already holds exactly those events."),
-        (Some(id), false) => {
-            format!(
-                "Quarantine {id} takes out {} ({what}). `eddy release {name} {id}` undoes it.",
-                counted(change.events.count(), "event")
-            )
-        }
+pub fn order(context: &Context, name: &str, order: &Order) -> Result<()> {
+    let server = if order.is_dry_run() { context.remote.clone() } else { context.server_for(name)? };
+    if let Some(server) = server {
+        let route = format!("{}/{}", context.route(name)?, order.verb());
+        return context.relay(&server, "POST", &route, (JSON, &serde_json::to_vec(order)?));
     }
-}
-
-pub fn quarantine(context: &Context, name: &str, filter: &Filter, action: &ActionArgs) -> Result<()> {
-    if *filter == Filter::default() {
-        return Err(Refusal::new("no events were named")
-            .hint("give --events, --where, --since, --until or --incident")
-            .into());
-    }
-    operate(context, name, action, |stored| {
-        let change = stored.quarantine(filter, &action.request())?;
-        if let (trimmed @ 1.., None) = (stored.ledger().base.place.events, &filter.events) {
-            tell(format_args!(
-                "note: only events after {trimmed} are still journalled, and could be matched"
-            ));
-        }
-        Ok(left_out(name, &change, &filter.to_string()))
-    })
-}
-
-pub fn quarantine_incident(context: &Context, name: &str, id: u64, action: &ActionArgs) -> Result<()> {
-    operate(context, name, action, |stored| {
-        let change = stored.quarantine_incident(id, &action.request())?;
-        Ok(left_out(name, &change, &format!("incident {id}")))
-    })
-}
-
-pub fn accept(context: &Context, name: &str, action: &ActionArgs) -> Result<()> {
-    operate(context, name, action, |stored| {
-        let accepted = stored.accept(&action.request())?;
-        let said = accepted.iter().map(|id| {
-            format!("Incident {id} is settled as drift. `eddy quarantine {name} --incident {id}` still takes its events out.")
-        });
-        Ok(if accepted.is_empty() {
-            "No incident is open.".into()
-        } else {
-            said.collect::<Vec<_>>().join(" ")
-        })
-    })
-}
-
-pub fn rollback(
-    context: &Context,
-    name: &str,
-    to: &str,
-    event_time: bool,
-    action: &ActionArgs,
-) -> Result<()> {
-    let (to, what) = match (to.trim_start_matches('v').parse(), when::instant(to)) {
-        (Ok(number), _) => (RollbackTo::Version(number), format!("all since version {number}")),
-        (_, Ok(time)) if event_time => {
-            (RollbackTo::EventTime(time), format!("all that happened after {}", when::local(time)))
-        }
-        (_, Ok(time)) => (RollbackTo::Arrival(time), format!("all that arrived after {}", when::local(time))),
-        (_, Err(cause)) => return Err(Refusal::new(format!("{cause}, nor a version number")).into()),
-    };
-    operate(context, name, action, |stored| {
-        let wanted =
-            if let RollbackTo::Version(number) = to { stored.version(number).ok().cloned() } else { None };
-        let mut done = left_out(name, &stored.rollback(to, &action.request())?, &what);
-        if let Some(version) = wanted
-            .filter(|version| stored.report().is_ok_and(|now| now.fingerprint != version.point.fingerprint))
-        {
-            let ledger = stored.ledger();
-            let since =
-                ledger.changed_since(&version.point, ledger.actions).map(|quarantine| {
-                    match quarantine.released {
-                        None => format!("quarantine {} stays in force", quarantine.id),
-                        Some(_) => format!("quarantine {} has been released", quarantine.id),
-                    }
-                });
-            done += &format!(
-                " The result differs from version {}, because {}.",
-                version.number,
-                since.collect::<Vec<_>>().join(" and ")
-            );
-        }
-        Ok(done)
-    })
-}
-
-pub fn release(context: &Context, name: &str, id: u64, action: &ActionArgs) -> Result<()> {
-    operate(context, name, action, |stored| {
-        Ok(match stored.release(id, &action.request())? {
-            Change { redundant: true, .. } => format!("Quarantine {id} had already been released."),
-            Change { events, .. } => {
-                format!("Quarantine {id}, of {}, is released.", counted(events.count(), "event"))
-            }
-        })
-    })
-}
-
-pub fn snapshot(
-    context: &Context,
-    name: &str,
-    pin: bool,
-    unpin: Option<u64>,
-    action: &ActionArgs,
-) -> Result<()> {
-    operate(context, name, action, |stored| {
-        if let Some(number) = unpin {
-            stored.unpin(number, &action.request())?;
-            return Ok(format!("Version {number} is no longer pinned."));
-        }
-        let number = stored.snapshot(pin, &action.request())?;
-        Ok(format!("Version {number} is taken{}.", if pin { " and pinned" } else { "" }))
-    })
+    let (done, report) = order
+        .carry_out(&mut context.open(name, if order.is_dry_run() { Access::Read } else { Access::Write })?)?;
+    tell(done);
+    context.show(&report, text::state)
 }
 
 pub fn export(context: &Context, name: &str, file: &Path, version: Option<u64>) -> Result<()> {
-    let mut stored = context.open(name, Access::Read)?;
-    let (fingerprint, bytes) = stored.export(version)?;
+    let bytes = match &context.remote {
+        Some(server) => super::remote::export(context, server, name, version, false)?,
+        None => {
+            let mut stored = context.open(name, Access::Read)?;
+            if let (None, Some(held)) = (version, stored.ledger().guard.held_version()) {
+                tell(format_args!(
+                    "warning: an incident is open, and this has learned its events; --version {held} is from before it"
+                ));
+            }
+            stored.export(version, false)?.1
+        }
+    };
     if Origin::from(file) == Origin::StandardInput {
         return Ok(io::stdout().write_all(&bytes)?);
     } else if file.exists()
@@ -159,6 +49,7 @@ pub fn export(context: &Context, name: &str, file: &Path, version: Option<u64>) 
     {
         return Err(Refusal::new(format!("{} exists, and is not an exported model", file.display())).into());
     }
+    let fingerprint: Fingerprint = eddy_stream::read_export(&bytes)?.1.fingerprint();
     files::replace(file, &bytes, Survives::PowerLoss)?;
     let written = serde_json::json!({ "file": file.to_string_lossy(), "fingerprint": fingerprint, "bytes": bytes.len() });
     context.show(&written, |_| vec![format!("{} holds {name}, fingerprint {fingerprint}", file.display())])
@@ -172,9 +63,56 @@ pub fn import(context: &Context, name: &str, file: &Path) -> Result<()> {
         Origin::Path(path) => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
     read.map_err(|error| refusal(error.to_string()))?;
+    if let Some(server) = &context.remote {
+        return context.relay(
+            server,
+            "POST",
+            &format!("{}/import", context.route(name)?),
+            ("application/octet-stream", &bytes),
+        );
+    }
     let mut stored = match StoredModel::import(&context.store.model(name)?, &bytes) {
         Err(Error::Codec(cause)) => return Err(refusal(cause.to_string()).into()),
         stored => stored?,
     };
-    context.show(&stored.report()?, render::state)
+    context.show(&stored.report()?, text::state)
+}
+
+pub fn backup(context: &Context, folder: &Path, names: &[String]) -> Result<()> {
+    context.refuse_remote(
+        "a backup is taken where the store is",
+        "from elsewhere, `eddy export` and `eddy events` fetch a model and its events",
+    )?;
+    let models = match names {
+        [] => context.store.models()?,
+        names => names
+            .iter()
+            .map(|name| context.open(name, Access::Read).and(Ok(context.store.model(name)?)))
+            .collect::<Result<_>>()?,
+    };
+    if models.is_empty() {
+        return Err(Refusal::new(format!("there is no model in {}", context.store.root().display())).into());
+    } else if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Refusal::new(format!("{} is not empty", folder.display()))
+            .hint("each backup takes a new folder")
+            .into());
+    }
+    let mut copied = serde_json::Map::new();
+    let mut lines = Vec::new();
+    for dir in models {
+        let name = dir.name();
+        let found = eddy_stream::back_up(&dir, &Store::new(folder).model(name)?)
+            .with_context(|| format!("cannot back `{name}` up"))?;
+        lines.push(format!(
+            "{name}: {}, fingerprint {}, verified",
+            counted(found.events, "event"),
+            found.fingerprint
+        ));
+        copied.insert(name.into(), serde_json::to_value(found)?);
+    }
+    lines.push(format!(
+        "{} is a store: name it with --store, or copy a model's folder back.",
+        folder.display()
+    ));
+    context.show(&serde_json::json!({ "models": copied }), |_| lines)
 }

@@ -149,6 +149,11 @@ impl Scorer {
         }
     }
 
+    /// How many events have been scored.
+    pub fn scored(&self) -> u64 {
+        self.overall().scored
+    }
+
     pub fn overall(&self) -> Scores {
         match &self.by_task {
             ByTask::Classes(scorer) => scorer.overall(self.has_rule),

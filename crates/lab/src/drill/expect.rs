@@ -19,7 +19,7 @@ pub struct Expect {
     outcome: Option<guard::Outcome>,
     max_events_to_detect: Option<u64>,
     max_events_to_repair: Option<u64>,
-    min_bad_quarantined: Option<f64>,
+    pub min_bad_quarantined: Option<f64>,
     max_good_quarantined: Option<u64>,
     max_edge_error: Option<u64>,
     min_damage_removed: Option<f64>,
@@ -45,15 +45,23 @@ impl Check {
         Self { name: name.into(), expected, found: shown, passed: found.is_some_and(holds) }
     }
 
-    fn at_most<T: Display + PartialOrd>(name: &str, limit: Option<T>, found: Option<T>) -> Option<Self> {
+    pub(super) fn at_most<T: Display + PartialOrd>(
+        name: &str,
+        limit: Option<T>,
+        found: Option<T>,
+    ) -> Option<Self> {
         limit.map(|limit| Self::of(name, format!("at most {limit}"), found, |found| found <= limit))
     }
 
-    fn at_least(name: &str, limit: Option<f64>, found: Option<f64>) -> Option<Self> {
+    pub(super) fn at_least(name: &str, limit: Option<f64>, found: Option<f64>) -> Option<Self> {
         limit.map(|limit| Self::of(name, format!("at least {limit}"), found, |found| found >= limit))
     }
 
-    fn equal<T: Display + PartialEq>(name: &str, wanted: Option<T>, found: Option<T>) -> Option<Self> {
+    pub(super) fn equal<T: Display + PartialEq>(
+        name: &str,
+        wanted: Option<T>,
+        found: Option<T>,
+    ) -> Option<Self> {
         wanted.map(|wanted| Self::of(name, wanted.to_string(), found, |found| found == wanted))
     }
 

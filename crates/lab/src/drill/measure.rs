@@ -78,6 +78,8 @@ pub struct Outcome {
     pub unguarded_fingerprint: Fingerprint,
     pub exact: bool,
     pub survived_kills: Option<bool>,
+    /// In a manual drill, from the alarm to the team's repair.
+    pub team_seconds: Option<f64>,
     pub metrics: Named<f64>,
     pub errors: Errors,
     /// Over the last [`AFTERMATH`] events.
@@ -173,6 +175,7 @@ impl Meter {
             unguarded_fingerprint: run.unguarded_fingerprint,
             exact: fingerprint == run.expected_fingerprint,
             survived_kills: run.survived_kills,
+            team_seconds: None,
             metrics: overall.metrics,
             errors: self.windows[drill.faults.len() + 1].1,
             final_errors: self.windows[drill.faults.len()].1,

@@ -7,6 +7,7 @@
 //! | `run` | Takes the stream through a guarded model, an unguarded one and one that sees no fault |
 //! | `measure` | What came of it |
 //! | `expect` | Holds that to the expectations, and blesses a replay test |
+//! | `rehearse` | The same drill on a server |
 //! | `junit`, `page`, `chart` | The reports |
 
 mod chart;
@@ -14,6 +15,7 @@ mod expect;
 mod junit;
 mod measure;
 mod page;
+mod rehearse;
 mod run;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +31,7 @@ pub use expect::{Check, bless};
 pub use junit::junit;
 pub use measure::{FaultOutcome, Outcome};
 pub use page::page;
+pub use rehearse::Stage;
 
 use crate::Error;
 use crate::faults::Fault;
@@ -81,17 +84,30 @@ impl Drill {
 
     /// `folder` is the drill's own. `store` is only ever read.
     pub fn run(&self, folder: &Path, store: &Store) -> Result<Outcome, Error> {
-        if self.faults.is_empty() && self.expect.needs_a_fault() {
-            return Err(Error::Unusable("it expects something of a fault, and has no [[faults]]".into()));
-        }
-        let (source, guard) = self.source(folder, store)?;
-        let mut outcome = run::run(self, &source, self.model.guard.unwrap_or(guard))?;
+        let (source, guard) = self.open(folder, |name| {
+            let stored = StoredModel::open(&store.model(name)?, Access::Read)?;
+            let guard = stored.ledger().guard.mode();
+            Ok((Source::journal(stored), guard))
+        })?;
+        self.run_on(&source, guard)
+    }
+
+    fn run_on(&self, source: &Source, guard: GuardMode) -> Result<Outcome, Error> {
+        let mut outcome = run::run(self, source, guard)?;
         outcome.checks = self.expect.check(&outcome);
         outcome.passed = outcome.checks.iter().all(|check| check.passed);
         Ok(outcome)
     }
 
-    fn source(&self, folder: &Path, store: &Store) -> Result<(Source, GuardMode), Error> {
+    /// The stream, and the guard's mode. `journal_of` gives those of a stored model.
+    pub fn open(
+        &self,
+        folder: &Path,
+        journal_of: impl FnOnce(&str) -> Result<(Source, GuardMode), Error>,
+    ) -> Result<(Source, GuardMode), Error> {
+        if self.faults.is_empty() && self.expect.needs_a_fault() {
+            return Err(Error::Unusable("it expects something of a fault, and has no [[faults]]".into()));
+        }
         let Stream { scenario, file, journal, events, seed, format, encoding, decimal } = self.stream.clone();
         let (mut source, guard) = match (scenario, file, journal) {
             (Some(name), None, None) => {
@@ -117,15 +133,13 @@ impl Drill {
                         "a journal brings its own spec, so [model] may set only `guard` and `hold`".into(),
                     ));
                 }
-                let stored = StoredModel::open(&store.model(&name)?, Access::Read)?;
-                let guard = stored.ledger().guard.mode();
-                (Source::journal(stored), guard)
+                journal_of(&name)?
             }
             _ => {
                 return Err(Error::Unusable("[stream] needs one of `scenario`, `file` and `journal`".into()));
             }
         };
         source.limit = events.unwrap_or(u64::MAX);
-        Ok((source, guard))
+        Ok((source, self.model.guard.unwrap_or(guard)))
     }
 }

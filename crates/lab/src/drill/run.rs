@@ -127,7 +127,11 @@ fn verdicts(report: &Report) -> impl PartialEq {
 }
 
 /// The fingerprint of a model that is never shown `left_out`.
-fn never_having_seen(left_out: &EventSet, injector: &Injector, spec: &Spec) -> Result<Fingerprint, Error> {
+pub fn never_having_seen(
+    left_out: &EventSet,
+    injector: &Injector,
+    spec: &Spec,
+) -> Result<Fingerprint, Error> {
     let (mut model, mut events) = (Model::new(spec)?, 1..);
     injector.run(&[], |piece| {
         let mut cursor = model.cursor(&piece.faulty);
@@ -163,11 +167,11 @@ pub fn run(drill: &Drill, source: &Source, mode: GuardMode) -> Result<Outcome, E
         unguarded.1.learn(&mut unguarded.0, &piece.faulty, &mut markers[1])?;
         markers[2].last_served =
             guarded.stored.ledger().guard.open_incidents().next().map(|_| Instant::now());
-        guarded.stored.learn_block(&piece.faulty, &mut markers[2])?;
+        guarded.stored.deliver(&piece.faulty, Default::default(), &mut markers[2])?;
         milliseconds.append(&mut markers[2].milliseconds);
         meter.add(piece, markers.map(|marker| marker.errors));
         if let Some(killed) = &mut killed {
-            killed.stored.learn_block(&piece.faulty, &mut ())?;
+            killed.stored.deliver(&piece.faulty, Default::default(), &mut ())?;
             if drill.kills.contains(&piece.through) {
                 *killed = killed.killed()?;
             }

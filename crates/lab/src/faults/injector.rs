@@ -199,6 +199,8 @@ impl<'a> Injector<'a> {
         cuts: &[u64],
         mut take: impl FnMut(&Piece) -> Result<(), Error>,
     ) -> Result<Vec<EventSet>, Error> {
+        let mut cuts = cuts.to_vec();
+        cuts.sort();
         let (mut piece, mut edits, mut sent) = (Piece::default(), Edits::new(), 0);
         // The scenarios draw from the seed itself, and faults must not move in step with them.
         let (mut random, mut labels) = (Random::new(!self.seed), self.survey.labels.clone());
@@ -206,7 +208,7 @@ impl<'a> Injector<'a> {
         self.source.each_row(|event, block, row| {
             if piece.clean.block.layout != block.layout
                 || piece.origins.len() >= PIECE_ROWS
-                || cuts.contains(&piece.through)
+                || cuts.binary_search(&piece.through).is_ok()
             {
                 piece.hand_on(&block.layout, &mut take)?;
             }

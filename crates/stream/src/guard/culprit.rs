@@ -174,7 +174,7 @@ impl Lineup {
                             && excess - rest_excess > 0.8 * rest.mean()
                             && rest_excess < 0.4 * excess
                     }
-                    true => rest_excess < (2.5 * rest.error()).min(0.2 * excess),
+                    true => rest_excess < (2.5 * rest.error()).clamp(0.03 * excess.abs(), 0.2 * excess.abs()),
                     false => {
                         // Any stretch of a stream has one month, which says nothing.
                         rest.rows == 0.0 && *changes > 0.2 * self.all[0].rows && column.kind != Kind::Numeric

@@ -49,6 +49,8 @@ pub struct Inquiry {
     pub findings: Findings,
     /// The labels are disbelieved, so the held model is served however badly it seems to do.
     pub holds: bool,
+    /// From then on only the trouble's end, or an operator, settles it.
+    pub has_called_operator: bool,
     /// How much worse the held model has lately done than the live one.
     handicap: f64,
     /// For the frozen model and the live one.
@@ -90,6 +92,7 @@ impl Inquiry {
             run: None,
             findings: Findings::default(),
             holds: false,
+            has_called_operator: false,
             handicap: 0.0,
             pairs: Default::default(),
             runs: Runs::default(),

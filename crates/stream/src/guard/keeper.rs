@@ -10,6 +10,7 @@ use super::post::{Post, SAME_TROUBLE, Stir, label};
 use super::review::Review;
 use super::ruling::Ruling;
 use super::{Outcome, Subject, wording};
+use crate::delivery::Joined;
 use crate::fold::Replay;
 use crate::learning::Pass;
 use crate::ledger::{Action, Cause, Deed};
@@ -20,8 +21,13 @@ const GUARD: &str = "guard";
 
 impl StoredModel {
     /// Learns a journalled block. The guard may repair the model on the way.
-    pub(crate) fn learn_guarded(&mut self, batch: &Batch, observer: &mut dyn Observer) -> Result<(), Error> {
-        let mut pass = Pass::new(batch, observer);
+    pub(crate) fn learn_guarded(
+        &mut self,
+        batch: &Batch,
+        joined: &[Joined],
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        let mut pass = Pass::new(batch, joined, observer);
         while !pass.is_done() {
             self.load_held()?;
             let mut held = self.held.take();
@@ -137,7 +143,14 @@ impl StoredModel {
         }
         let (findings, guard) = (self.with_review(|review| review.findings())?, &mut self.ledger.guard);
         if let Some((inquiry, findings)) = guard.inquiry.as_mut().zip(findings) {
-            inquiry.findings = findings;
+            // A producer that many rows have pointed to is not cleared by one noisy count.
+            let earlier = std::mem::replace(&mut inquiry.findings, findings);
+            if earlier.has_one_bad_producer()
+                && inquiry.findings.culprit.is_none()
+                && inquiry.length() > 2048.0
+            {
+                inquiry.findings.culprit = earlier.culprit;
+            }
             inquiry.decide_hold(guard.hold);
         }
         Ok(())
@@ -145,11 +158,10 @@ impl StoredModel {
 
     fn rule(&mut self, observer: &mut dyn Observer) -> Result<(), Error> {
         let guard = &mut self.ledger.guard;
-        let Some(inquiry) = &guard.inquiry else { return Ok(()) };
+        let Some(inquiry) = &mut guard.inquiry else { return Ok(()) };
         let (id, ruling, was_burst) = (inquiry.incident, inquiry.ruling(), inquiry.was_burst());
-        if inquiry.needs_operator(guard.hold)
-            && !std::mem::replace(&mut guard.incident(id).needs_operator, true)
-        {
+        if inquiry.needs_operator(guard.hold) && !std::mem::replace(&mut inquiry.has_called_operator, true) {
+            guard.incident(id).needs_operator = true;
             self.update_incident()?;
             self.announce(id, observer);
         }
@@ -159,12 +171,6 @@ impl StoredModel {
                 self.conclude(id, if was_burst { Outcome::Burst } else { Outcome::Dismissed }, observer)
             }
             Ruling::Close(outcome) => self.conclude(id, outcome, observer),
-            Ruling::Park => {
-                self.update_incident()?;
-                self.ledger.guard.inquiry = None;
-                self.ledger.guard.start_afresh();
-                Ok(())
-            }
         }
     }
 
@@ -201,7 +207,7 @@ impl StoredModel {
         let (now, guard) = (self.ledger.tally.events, &mut self.ledger.guard);
         let incident = guard.close(id, outcome, now).clone();
         if outcome == Outcome::Burst && guard.mode == GuardMode::Repair {
-            let deed = Deed::Quarantine(incident.events);
+            let deed = Deed::Answer(id, incident.events);
             self.apply_action(Action {
                 time: self.last_time,
                 by: GUARD.into(),
@@ -218,7 +224,7 @@ impl StoredModel {
 
     /// The events that an incident is about. One that is still open reaches to the last event.
     pub(crate) fn events_of_incident(&mut self, id: u64) -> Result<EventSet, Error> {
-        let (guard, now) = (&self.ledger.guard, self.ledger.tally.events);
+        let guard = &self.ledger.guard;
         let Some(incident) = guard.incidents.iter().find(|incident| incident.id == id).cloned() else {
             return Err(Error::NoIncident { model: self.name().into(), wanted: id });
         };
@@ -226,8 +232,7 @@ impl StoredModel {
         if inquiry.is_some_and(|inquiry| inquiry.findings.has_one_bad_producer()) {
             return Ok(self.with_review(|review| review.bad_events())?.unwrap_or_default());
         }
-        let is_parked = incident.outcome == Outcome::Open && inquiry.is_none();
-        Ok(if is_parked { EventSet::range(incident.span().0, now) } else { incident.events })
+        Ok(incident.events)
     }
 
     /// Journals what the guard has decided since the last checkpoint. It is called between frames.

@@ -49,7 +49,7 @@ pub use incident::{Incident, Outcome, Subject};
 
 pub use monitors::{Gauge, Monitors};
 
-use crate::EventSet;
+use crate::ledger::Deed;
 use columns::ColumnWatch;
 use inquiry::Inquiry;
 use labels::LabelWatch;
@@ -181,15 +181,28 @@ impl Guard {
         }
     }
 
-    /// Closes the incidents that a quarantine answers.
-    pub(crate) fn note_quarantine(&mut self, quarantine: u64, events: &EventSet, event: u64) {
-        // One producer's rows may be a small part of the range, but a stray row is no answer.
-        let is_answered = |incident: &&Incident| {
-            incident.subject.can_be_repaired()
-                && 50 * incident.events.count_within(events) >= incident.events.count()
+    /// Closes the incidents that a quarantine answers: it names them or their producer, or takes most of their events.
+    pub(crate) fn note_quarantine(&mut self, quarantine: u64, deed: &Deed, event: u64) {
+        let takes_most = |incident: &Incident, events| {
+            5 * incident.events.count_within(events) >= 4 * incident.events.count()
+        };
+        let is_answered = |incident: &&Incident| match deed {
+            Deed::Answer(id, _) => incident.id == *id,
+            Deed::Quarantine(events, filter) => {
+                let mut named = filter
+                    .conditions
+                    .iter()
+                    .map(|condition| format!("{}={}", condition.column, condition.value));
+                let names_culprit = named.any(|named| Some(named) == incident.culprit);
+                takes_most(incident, events) || names_culprit && incident.events.count_within(events) > 0
+            }
+            Deed::Rollback(events) => takes_most(incident, events),
+            _ => false,
         };
         let is_pending = |incident: &&Incident| {
-            matches!(incident.outcome, Outcome::Open | Outcome::Burst) && incident.quarantine.is_none()
+            matches!(incident.outcome, Outcome::Open | Outcome::Burst)
+                && incident.quarantine.is_none()
+                && incident.subject.can_be_repaired()
         };
         let answered = self.incidents.iter().filter(is_pending).filter(is_answered);
         for (id, closed_at) in answered.map(|incident| (incident.id, incident.closed_at)).collect::<Vec<_>>()

@@ -106,3 +106,25 @@ impl Guard {
         })
     }
 }
+
+impl Monitors {
+    pub fn gauges(&self) -> [(&'static str, &Gauge); 4] {
+        [
+            ("loss", &self.loss),
+            ("discordance", &self.discordance),
+            ("rejected", &self.rejected),
+            ("unlabelled", &self.unlabelled),
+        ]
+    }
+}
+
+impl ColumnMonitor {
+    pub fn gauges(&self) -> impl Iterator<Item = (&'static str, &Gauge)> {
+        let scale = self.scale.iter().flat_map(|scale| {
+            [("far out", &scale.far), ("tiny", &scale.tiny), ("repeated", &scale.repeated)]
+        });
+        scale
+            .chain([("missing", &self.missing)])
+            .chain(self.new_categories.iter().map(|gauge| ("new", gauge)))
+    }
+}

@@ -17,8 +17,6 @@ pub enum Ruling {
     /// The trouble is over, and a last review will tell whether it was a burst.
     Ended,
     Close(Outcome),
-    /// The frozen model is too stale to tell when it ends, so the incident is left to an operator.
-    Park,
 }
 
 impl Inquiry {
@@ -26,13 +24,14 @@ impl Inquiry {
     fn cells_are_broken(&self) -> bool {
         let is_of_size = |suspect: &Suspect| matches!(suspect.oddity, Oddity::Far | Oddity::Tiny);
         // A column that is often empty is optional, and the model knows what to do without it.
-        let is_optional = |suspect: &Suspect| suspect.oddity == Oddity::Missing && suspect.usual() > 0.02;
+        let is_optional = |suspect: &Suspect| {
+            suspect.oddity == Oddity::Missing && suspect.usual() > if self.is_restless() { 0.02 } else { 0.2 }
+        };
         let many = if self.suspects.iter().all(is_of_size) { 0.7 } else { 0.3 };
+        let are_many = !self.is_restless() || self.trail.found.mean(LOSS).is_some_and(|share| share > many);
         self.findings.is_gross
             || self.findings.has_one_bad_producer()
-            || !self.is_restless()
-            || self.trail.found.mean(LOSS).is_some_and(|share| share > many)
-                && !self.suspects.iter().all(is_optional)
+            || are_many && !self.suspects.iter().all(is_optional)
     }
 
     pub fn doubts_labels(&self) -> bool {
@@ -63,7 +62,7 @@ impl Inquiry {
     /// Whether it is no more than what a restless stream does by itself.
     pub fn is_minor(&self) -> bool {
         match self.shape {
-            Shape::OddCells => !self.cells_are_broken(),
+            Shape::OddCells => !self.cells_are_broken() && !self.is_ambiguous(),
             Shape::Shift => {
                 (self.is_restless() || !self.before.labels.runs.have_varied()) && !self.is_ambiguous()
             }
@@ -74,6 +73,7 @@ impl Inquiry {
     /// Whether it will not be taken for drift, however long it lasts.
     fn is_ambiguous(&self) -> bool {
         match self.shape {
+            _ if self.has_called_operator => true,
             Shape::Run => !self.run_is_real(),
             Shape::Inverted => true,
             Shape::Noise => !self.is_restless() || self.findings.has_one_bad_producer(),
@@ -123,8 +123,9 @@ impl Inquiry {
             }
             _ if self.is_minor() => trail.tail >= 48,
             _ => {
-                trail.tail >= 64 && trail.tail_evidence <= if restless { -6.0 } else { -18.0 }
-                    || trail.tail >= 512
+                // The longer a faint trouble lasts, the more lulls it has.
+                let doubt = if restless { 6.0 } else { 18.0 } * (self.length() / 1500.0).max(1.0);
+                trail.tail >= 64 && trail.tail_evidence <= -doubt || trail.tail >= 512
             }
         }
     }
@@ -144,7 +145,7 @@ impl Inquiry {
         match (self.is_ambiguous(), self.shape) {
             _ if self.has_ended() => Ruling::Ended,
             _ if self.length() <= self.patience() || self.holds => Ruling::GoOn,
-            (true, Shape::Inverted | Shape::Noise | Shape::Shift) if self.is_restless() => Ruling::Park,
+
             (true, _) => Ruling::GoOn,
             (false, shape) if shape == Shape::Run || self.is_minor() => Ruling::Close(Outcome::Dismissed),
             (false, _) => Ruling::Close(Outcome::Drift),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use block::encode_block;
 
+use crate::delivery::Delivery;
 use crate::ingest::Bookmark;
 use crate::ledger::{Action, Ledger};
 
@@ -20,6 +21,7 @@ pub enum Record {
     Events {
         arrived: Timestamp,
         bookmark: Option<Bookmark>,
+        delivery: Delivery,
     },
     Action(Action),
     /// The body is the ledger, whose newest version is the model at this point.

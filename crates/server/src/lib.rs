@@ -1,0 +1,29 @@
+//! The HTTP service: many models from one store, on the same processor as the command line.
+//!
+//! An acknowledgement means synced. Predictions read a frozen view, so they never wait for the disk,
+//! a snapshot or a repair. Each model has threads of its own, so a slow one holds up no other.
+//! See `tests/tests/service.rs`.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `listen`, `settings` | Connections, TLS and shutdown; what can be set, and the limits |
+//! | `access`, `problem` | Who may do what; errors as RFC 9457 objects |
+//! | `routes` | The handlers, from which the OpenAPI document is made |
+//! | `models`, `model` | The open models; each one's learner, view, ids and joins |
+//! | `metrics`, `webhook` | What is told to the outside |
+//! | [`client`] | The other end, for commands that go through a server |
+
+mod access;
+pub mod client;
+mod listen;
+mod metrics;
+mod model;
+mod models;
+mod problem;
+mod routes;
+mod settings;
+mod webhook;
+
+pub use listen::{Error, Server, stop_signal};
+pub use routes::SCRATCH_PREFIX;
+pub use settings::{Limits, Settings, Token};

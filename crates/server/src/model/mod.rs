@@ -1,0 +1,123 @@
+//! One open model: a thread that learns, a thread that keeps its joins, and a view that predicts.
+
+mod ids;
+mod joins;
+mod learner;
+mod news;
+mod queue;
+mod rows;
+mod view;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use eddy_store::ModelDir;
+use eddy_stream::StoredModel;
+use eddy_stream::delivery::Id;
+use tokio::sync::oneshot;
+
+pub use joins::{Join, Joins};
+pub use rows::{Counts, Event};
+pub use view::View;
+
+use crate::metrics::Metrics;
+use crate::problem::Problem;
+use crate::settings::Settings;
+use crate::webhook::Webhook;
+use learner::{Job, Learner, Open};
+use queue::Queue;
+
+type Reply<T> = oneshot::Sender<Result<T, Problem>>;
+
+/// What all models have in common.
+pub struct Shared {
+    pub root: PathBuf,
+    pub settings: Settings,
+    pub metrics: Metrics,
+    pub webhook: Option<Webhook>,
+}
+
+/// Refuses writes while there is still room to finish those under way, since sled does not survive a full disk.
+#[derive(Default)]
+struct DiskWatch(Option<(Instant, bool)>);
+
+impl DiskWatch {
+    fn check(&mut self, shared: &Shared) -> Result<(), Problem> {
+        const RESERVE: u64 = 256 << 20;
+        let is_full = || {
+            let disk = rustix::fs::statvfs(&shared.root);
+            disk.is_ok_and(|disk| {
+                disk.f_bavail * disk.f_frsize < RESERVE.min(disk.f_blocks * disk.f_frsize / 20)
+            })
+        };
+        self.0.take_if(|(checked, _)| checked.elapsed() > Duration::from_millis(20));
+        match self.0.get_or_insert_with(|| (Instant::now(), is_full())) {
+            (_, true) => Err(Problem::new(
+                axum::http::StatusCode::INSUFFICIENT_STORAGE,
+                "the store's disk is nearly full",
+            )),
+            (_, false) => Ok(()),
+        }
+    }
+}
+
+pub struct Handle {
+    jobs: Queue<Job>,
+    pub view: Arc<View>,
+    pub joins: Joins,
+    pub predictions: prometheus::Counter,
+}
+
+impl Handle {
+    pub fn start(mut stored: StoredModel, dir: &ModelDir, shared: &Arc<Shared>) -> Result<Self, Problem> {
+        let (view, joins) = (Arc::new(View::of(&mut stored)?), Joins::start(dir, shared)?);
+        let learner = Learner::new(stored, dir, shared, view.clone(), joins.clone())?;
+        let jobs = Queue::start(shared.settings.limits.queue, move |jobs| learner.run(&jobs))?;
+        Ok(Self {
+            jobs,
+            view,
+            joins,
+            predictions: shared.metrics.counter("eddy_predictions_total", &[dir.name()]),
+        })
+    }
+
+    /// Returns once the event is on disk and shows in the view.
+    pub async fn learn(&self, event: Event) -> Result<Counts, Problem> {
+        self.jobs.ask(|reply| Job::Event(event, reply)).await
+    }
+
+    pub async fn learn_rows(
+        &self,
+        input: eddy_formats::Input,
+        ids: Option<[Id; 2]>,
+    ) -> Result<Counts, Problem> {
+        self.task(true, move |open| open.learn_rows(input, ids)).await
+    }
+
+    /// Runs `work` between events, and returns once what it did is on disk.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut StoredModel) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.task(false, |open| work(&mut open.stored)).await
+    }
+
+    async fn task<T: Send + 'static>(
+        &self,
+        adds_events: bool,
+        work: impl FnOnce(&mut Open) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.jobs.ask(|reply| Job::task(adds_events, work, reply)).await
+    }
+
+    pub async fn lend(&self) -> Result<(), Problem> {
+        self.jobs.ask(Job::Lend).await
+    }
+
+    /// Finishes what is queued, and takes a version.
+    pub async fn stop(&self) {
+        self.jobs.stop().await;
+        self.joins.stop().await;
+    }
+}

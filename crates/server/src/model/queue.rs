@@ -1,0 +1,80 @@
+//! A bounded queue to a thread that takes all that is waiting at once, which makes a group commit.
+
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use tokio::sync::oneshot;
+
+use super::Reply;
+use crate::models::blocking;
+use crate::problem::Problem;
+
+const LARGEST_GROUP: usize = 1024;
+/// An idle thread looks round this often.
+const TICK: Duration = Duration::from_millis(250);
+
+/// `None` says to stop.
+pub struct Queue<T> {
+    sender: mpsc::SyncSender<Option<T>>,
+    capacity: usize,
+    thread: Arc<Mutex<Option<JoinHandle<()>>>>,
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        Self { sender: self.sender.clone(), capacity: self.capacity, thread: self.thread.clone() }
+    }
+}
+
+pub struct Inbox<T>(mpsc::Receiver<Option<T>>);
+
+impl<T> Inbox<T> {
+    /// Hands on each group until told to stop. A group is empty if nothing has come for a while.
+    pub fn each_group(&self, mut take: impl FnMut(Vec<T>)) {
+        let mut goes_on = true;
+        while goes_on {
+            let first = self.0.recv_timeout(TICK);
+            goes_on = !matches!(first, Err(mpsc::RecvTimeoutError::Disconnected));
+            let waiting = first.into_iter().chain(self.0.try_iter()).take(LARGEST_GROUP);
+            take(waiting.inspect(|item| goes_on &= item.is_some()).flatten().collect());
+        }
+    }
+}
+
+impl<T: Send + 'static> Queue<T> {
+    pub fn start(capacity: usize, run: impl FnOnce(Inbox<T>) + Send + 'static) -> Result<Self, Problem> {
+        let (sender, receiver) = mpsc::sync_channel(capacity);
+        let thread = std::thread::Builder::new().spawn(|| run(Inbox(receiver)));
+        let thread = thread.map_err(|error| {
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot start a thread: {error}"))
+        })?;
+        Ok(Self { sender, capacity, thread: Arc::new(Mutex::new(Some(thread))) })
+    }
+
+    pub async fn ask<R>(&self, job: impl FnOnce(Reply<R>) -> T) -> Result<R, Problem> {
+        let (reply, answer) = oneshot::channel();
+        self.sender.try_send(Some(job(reply))).map_err(|error| match error {
+            mpsc::TrySendError::Full(_) => {
+                Problem::busy(format!("the model's queue is at its limit of {} requests", self.capacity))
+            }
+            mpsc::TrySendError::Disconnected(_) => Problem::stopped(),
+        })?;
+        answer.await.map_err(|_| Problem::stopped())?
+    }
+
+    /// Waits for room, so it is not for the runtime's threads.
+    pub fn tell(&self, job: T) {
+        let _ = self.sender.send(Some(job));
+    }
+
+    pub async fn stop(&self) {
+        let Self { sender, thread, .. } = self.clone();
+        let stopped = blocking(move || {
+            let _ = sender.send(None);
+            Ok(thread.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join).is_some())
+        });
+        let _ = stopped.await;
+    }
+}

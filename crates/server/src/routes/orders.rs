@@ -1,0 +1,49 @@
+//! An operator's orders. Each takes its command's flags as keys.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use eddy_stream::orders::{Accept, Order, Quarantine, Release, Rollback, Snapshot};
+use eddy_stream::{StoredModel, text};
+
+use super::App;
+use super::models::reading;
+use super::request::{Form, Name, Query, parse, read_small};
+use super::schemas::ModelState;
+use crate::models::Models;
+use crate::problem::Problem;
+
+async fn carry_out(models: &Arc<Models>, name: &str, order: Order, form: &Form) -> Result<Response, Problem> {
+    let is_dry_run = order.is_dry_run();
+    let work = move |stored: &mut StoredModel| order.carry_out(stored);
+    let (message, report) = match is_dry_run {
+        true => reading(models, name, work).await?,
+        false => models.get(name).await?.ask(move |stored| Ok(work(stored)?)).await?,
+    };
+    Ok(form.show(&report, text::state, Some(message)))
+}
+
+macro_rules! route {
+    ($summary:literal, $handler:ident, $path:literal, $order:ident) => {
+        #[utoipa::path(post, path = $path, summary = $summary, params(Name, Form), request_body = $order, responses((status = 200, body = ModelState)))]
+        pub async fn $handler(State(models): App, Name(name): Name, Query(form): Query<Form>, body: Body) -> Result<Response, Problem> {
+            carry_out(&models, &name, Order::$order(parse(&read_small(&models, body).await?)?), &form).await
+        }
+    };
+}
+
+/// Close the model for a moment, so that a command on the same machine can take its lock. Predictions
+/// go on, and writes are refused until that command ends.
+#[utoipa::path(post, path = "/v1/models/{name}/lend", params(Name), responses((status = 204)))]
+pub async fn lend(State(models): App, Name(name): Name) -> Result<StatusCode, Problem> {
+    models.get(&name).await?.lend().await.map(|()| StatusCode::NO_CONTENT)
+}
+
+route!("Take past events out.", quarantine, "/v1/models/{name}/quarantine", Quarantine);
+route!("Go back to a version or a time.", rollback, "/v1/models/{name}/rollback", Rollback);
+route!("Lift a quarantine or undo a rollback.", release, "/v1/models/{name}/release", Release);
+route!("Settle the open incidents as drift.", accept, "/v1/models/{name}/accept", Accept);
+route!("Take a version now.", snapshot, "/v1/models/{name}/snapshot", Snapshot);

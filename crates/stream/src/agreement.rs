@@ -1,0 +1,66 @@
+//! What may be asked of a model that already has a spec.
+
+use std::collections::BTreeMap;
+
+use eddy_core::spec::Options;
+use eddy_core::{Kind, Spec};
+use eddy_formats::write::label;
+use eddy_formats::{resolve_column, resolve_rules};
+
+use crate::{Error, StoredModel};
+
+/// Checks that `options` ask for nothing but what `spec` says, and returns the columns that are new to it.
+pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTreeMap<String, Kind>, Error> {
+    let refusal =
+        |what: &str, has: String| Error::SpecDiffers { model: name.into(), has: format!("{what} {has}") };
+    let same = |what, has: String, asked: Option<String>| match asked {
+        Some(asked) if asked != has => Err(refusal(what, format!("`{has}`, not `{asked}`"))),
+        _ => Ok(()),
+    };
+    same("task", spec.task.to_string(), options.task.map(|task| task.to_string()))?;
+    same("learner", spec.learner.clone(), options.learner.clone())?;
+    same("seed", spec.seed.to_string(), options.seed.map(|seed| seed.to_string()))?;
+    same("lag", spec.lag.to_string(), options.lag.map(|lag| lag.to_string()))?;
+    let positive = options.positive.as_ref().map(|asked| label(&asked.to_string(), spec.numeric_target));
+    same("the positive class", spec.positive.clone().unwrap_or_default(), positive)?;
+    for (key, value) in &options.set {
+        same(
+            key,
+            spec.settings.get(key).cloned().unwrap_or_else(|| "its default".into()),
+            Some(value.to_string()),
+        )?;
+    }
+
+    let mut new_columns = BTreeMap::new();
+    for (column, asked) in options.roles() {
+        match (resolve_column(column, spec.columns.keys()).map(|found| spec.columns[found]), asked) {
+            (Ok(Kind::Target), Kind::Categorical) if !spec.numeric_target => {}
+            (Ok(kind), _) if kind == asked => {}
+            (Ok(kind), _) => return Err(refusal(&format!("`{column}` as"), format!("{kind}, not {asked}"))),
+            (Err(_), Kind::Target) => {
+                return Err(refusal("the target", format!("`{}`, not `{column}`", spec.target)));
+            }
+            (Err(_), Kind::Weight | Kind::Baseline | Kind::Time) => {
+                return Err(refusal("no", format!("{asked} column `{column}`")));
+            }
+            (Err(_), _) => drop(new_columns.insert(column.to_owned(), asked)),
+        }
+    }
+    Ok(new_columns)
+}
+
+impl StoredModel {
+    /// Takes on the parts of a spec that can change: new columns, the rules and the guard.
+    pub fn amend(&mut self, options: &Options) -> Result<(), Error> {
+        let mut spec = self.ledger.spec.clone();
+        spec.columns.extend(check_agreement(self.name(), &spec, options)?);
+        if spec.columns.len() > eddy_core::spec::MAX_COLUMNS {
+            return Err(eddy_formats::InputError::TooManyColumns(spec.columns.len()).into());
+        }
+        spec.rules = resolve_rules(&spec, &options.rules)?;
+        if std::mem::replace(&mut self.ledger.spec, spec) != self.ledger.spec {
+            self.journal_ledger()?;
+        }
+        self.set_guard(options.guard, options.hold)
+    }
+}

@@ -1,0 +1,297 @@
+//! An operator's orders, the same from flags and over HTTP, each answered with a sentence.
+
+use std::io::Write;
+
+use eddy_formats::write::{self, Value};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::text::counted;
+use crate::{Change, Error, Filter, Request, RollbackTo, StoredModel, when};
+
+macro_rules! order {
+    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($fields)*
+            /// Show the result, and change nothing.
+            pub dry_run: bool,
+            /// Why, for the history.
+            pub reason: Option<String>,
+            /// Who, for the history.
+            pub by: Option<String>,
+        }
+    };
+}
+
+/// A value that may be written as a number.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a whole number or a string")]
+pub enum NumberOrText {
+    Number(u64),
+    Text(String),
+}
+
+impl std::fmt::Display for NumberOrText {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected \"COLUMN=VALUE\", or a list of them")]
+pub enum Conditions {
+    One(String),
+    All(Vec<String>),
+}
+
+order!(Quarantine {
+    /// Such as `20001-21000`.
+    pub events: Option<NumberOrText>,
+    #[serde(rename = "where")]
+    pub conditions: Option<Conditions>,
+    /// RFC 3339, or such as `2h ago`.
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub event_time: bool,
+    /// In place of the other filters.
+    pub incident: Option<u64>,
+});
+order!(Rollback {
+    /// A version, or a time.
+    pub to: Option<NumberOrText>,
+    pub event_time: bool,
+});
+order!(Release { pub id: Option<u64>, });
+order!(Accept {});
+order!(Snapshot { pub pin: bool, pub unpin: Option<u64>, });
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Order {
+    Quarantine(Quarantine),
+    Rollback(Rollback),
+    Release(Release),
+    Accept(Accept),
+    Snapshot(Snapshot),
+}
+
+/// Which events to list, and how.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct Listing {
+    pub events: Option<String>,
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub event_time: bool,
+    pub quarantined: bool,
+    pub rejected: bool,
+    pub numbered: bool,
+}
+
+impl Listing {
+    fn filter(&self) -> Result<Filter, Error> {
+        let time =
+            |text: &Option<String>| text.as_deref().map(when::instant).transpose().map_err(Error::BadOrder);
+        let conditions =
+            self.conditions.iter().map(|text| text.parse().map_err(|cause| format!("`{text}`: {cause}")));
+        let (since, until) = (time(&self.since)?, time(&self.until)?);
+        Ok(Filter {
+            events: self.events.as_deref().map(str::parse).transpose().map_err(Error::BadOrder)?,
+            conditions: conditions.collect::<Result<_, _>>().map_err(Error::BadOrder)?,
+            event_time: self.event_time && since.or(until).is_some(),
+            since,
+            until,
+        })
+    }
+
+    /// Writes the events as JSON Lines.
+    pub fn write(&self, stored: &StoredModel, mut out: impl Write) -> Result<(), Error> {
+        let ledger = stored.ledger();
+        let (left_out, numbered) =
+            (ledger.left_out(ledger.actions), self.numbered || self.quarantined || self.rejected);
+        stored.each_event(&self.filter()?, |found, row| {
+            let event = found.first_event + row as u64;
+            let is_quarantined = left_out.contains(event);
+            if (is_quarantined && !self.quarantined)
+                || (found.block.rejection(row).is_some() && !self.rejected)
+            {
+                return Ok(());
+            }
+            let mut notes = Vec::new();
+            if numbered {
+                notes.extend([
+                    (write::EVENT, Value::Number(event as f64)),
+                    (write::ARRIVED, Value::Word(found.arrived.to_string().into())),
+                ]);
+            }
+            let quarantine =
+                ledger.in_force().find(|quarantine| is_quarantined && quarantine.events.contains(event));
+            notes.extend(
+                quarantine.map(|quarantine| (write::QUARANTINE, Value::Number(quarantine.id as f64))),
+            );
+            write::json_line(&mut out, found.block, row, &notes).map_err(Error::Output)
+        })?;
+        out.flush().map_err(Error::Output)
+    }
+}
+
+fn left_out(name: &str, change: &Change, what: &str) -> String {
+    match (change.quarantine, change.redundant) {
+        (None, _) => "No event came after that, so there is nothing to undo.".into(),
+        (Some(id), true) => format!("Quarantine {id} already holds exactly those events."),
+        (Some(id), false) => format!(
+            "Quarantine {id} takes out {} ({what}). `eddy release {name} {id}` undoes it.",
+            counted(change.events.count(), "event")
+        ),
+    }
+}
+
+fn bad(cause: &str) -> Error {
+    Error::BadOrder(cause.into())
+}
+
+impl Quarantine {
+    fn carry_out(&self, stored: &mut StoredModel, request: &Request) -> Result<String, Error> {
+        let Self { events, conditions, since, until, event_time, incident, .. } = self.clone();
+        let conditions = match conditions {
+            Some(Conditions::One(one)) => vec![one],
+            Some(Conditions::All(all)) => all,
+            None => Vec::new(),
+        };
+        let events = events.map(|events| events.to_string());
+        let filter =
+            Listing { events, conditions, since, until, event_time, ..Listing::default() }.filter()?;
+        let (change, what) = match (incident, filter == Filter::default()) {
+            (Some(id), true) => (stored.quarantine_incident(id, request)?, format!("incident {id}")),
+            (None, false) => (stored.quarantine(&filter, request)?, filter.to_string()),
+            (Some(_), false) => return Err(bad("an incident cannot be combined with other filters")),
+            (None, true) => {
+                return Err(bad("no events were named: give events, where, since, until or incident"));
+            }
+        };
+        let mut done = left_out(stored.name(), &change, &what);
+        if let (trimmed @ 1.., None, None) = (stored.ledger().base.place.events, &filter.events, incident) {
+            done += &format!(
+                " Note that only events after {trimmed} are still journalled, and could be matched."
+            );
+        }
+        Ok(done)
+    }
+}
+
+impl Rollback {
+    fn carry_out(&self, stored: &mut StoredModel, request: &Request) -> Result<String, Error> {
+        let to = self.to.as_ref().ok_or_else(|| bad("`to` must name a version or a time"))?.to_string();
+        let (to, what) = match (to.trim_start_matches('v').parse(), when::instant(&to)) {
+            (Ok(number), _) => (RollbackTo::Version(number), format!("all since version {number}")),
+            (_, Ok(time)) if self.event_time => {
+                (RollbackTo::EventTime(time), format!("all that happened after {}", when::local(time)))
+            }
+            (_, Ok(time)) => {
+                (RollbackTo::Arrival(time), format!("all that arrived after {}", when::local(time)))
+            }
+            (_, Err(cause)) => return Err(bad(&format!("{cause}, nor a version number"))),
+        };
+        let wanted =
+            if let RollbackTo::Version(number) = to { stored.version(number).ok().cloned() } else { None };
+        let change = stored.rollback(to, request)?;
+        let (mut done, fingerprint) = (left_out(stored.name(), &change, &what), stored.report()?.fingerprint);
+        if let Some(version) = wanted.filter(|version| fingerprint != version.point.fingerprint) {
+            let ledger = stored.ledger();
+            let since =
+                ledger.changed_since(&version.point, ledger.actions).map(|quarantine| {
+                    match quarantine.released {
+                        None => format!("quarantine {} stays in force", quarantine.id),
+                        Some(_) => format!("quarantine {} has been released", quarantine.id),
+                    }
+                });
+            let since = since.collect::<Vec<_>>().join(" and ");
+            done += &format!(" The result differs from version {}, because {since}.", version.number);
+        }
+        Ok(done)
+    }
+}
+
+impl Order {
+    /// Its command, which is also its route.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Order::Quarantine(_) => "quarantine",
+            Order::Rollback(_) => "rollback",
+            Order::Release(_) => "release",
+            Order::Accept(_) => "accept",
+            Order::Snapshot(_) => "snapshot",
+        }
+    }
+
+    fn record(&self) -> (bool, Request) {
+        let (Order::Quarantine(Quarantine { dry_run, reason, by, .. })
+        | Order::Rollback(Rollback { dry_run, reason, by, .. })
+        | Order::Release(Release { dry_run, reason, by, .. })
+        | Order::Accept(Accept { dry_run, reason, by })
+        | Order::Snapshot(Snapshot { dry_run, reason, by, .. })) = self;
+        (*dry_run, Request { by: by.clone().unwrap_or_else(|| "operator".into()), reason: reason.clone() })
+    }
+
+    /// Such an order must be given a model that was opened only for reading.
+    pub fn is_dry_run(&self) -> bool {
+        self.record().0
+    }
+
+    /// Says what was done, and gives the model's state after it.
+    pub fn carry_out(&self, stored: &mut StoredModel) -> Result<(String, crate::report::Report), Error> {
+        let ((dry_run, request), name) = (self.record(), stored.name().to_owned());
+        let was_open: Vec<_> = stored.ledger().guard.open_incidents().map(|incident| incident.id).collect();
+        let mut done = match self {
+            Order::Quarantine(order) => order.carry_out(stored, &request)?,
+            Order::Rollback(order) => order.carry_out(stored, &request)?,
+            Order::Release(Release { id: None, .. }) => return Err(bad("`id` must name a quarantine")),
+            &Order::Release(Release { id: Some(id), .. }) => match stored.release(id, &request)? {
+                Change { redundant: true, .. } => format!("Quarantine {id} had already been released."),
+                Change { events, .. } => {
+                    format!("Quarantine {id}, of {}, is released.", counted(events.count(), "event"))
+                }
+            },
+            Order::Accept(_) => {
+                let said = stored.accept(&request)?.into_iter().map(|id| {
+                    format!("Incident {id} is settled as drift. `eddy quarantine {name} --incident {id}` still takes its events out.")
+                });
+                said.reduce(|all, one| format!("{all} {one}"))
+                    .unwrap_or_else(|| "No incident is open.".into())
+            }
+            &Order::Snapshot(Snapshot { unpin: Some(number), .. }) => {
+                stored.unpin(number, &request)?;
+                format!("Version {number} is no longer pinned.")
+            }
+            &Order::Snapshot(Snapshot { pin, .. }) => {
+                format!(
+                    "Version {} is taken{}.",
+                    stored.snapshot(pin, &request)?,
+                    if pin { " and pinned" } else { "" }
+                )
+            }
+        };
+        for incident in
+            stored.ledger().guard.incidents().iter().filter(|incident| was_open.contains(&incident.id))
+        {
+            if incident.quarantine.is_some() {
+                done +=
+                    &format!(" That closes incident {}, which a release will not open again.", incident.id);
+            }
+        }
+        let report = crate::report::Report { dry_run, ..stored.report()? };
+        Ok((
+            if dry_run { format!("Dry run, so nothing has changed. Otherwise: {done}") } else { done },
+            report,
+        ))
+    }
+}

@@ -1,0 +1,289 @@
+//! Reports as lines of text.
+
+use crate::EventSet;
+use crate::guard::{Gauge, Monitors, Outcome};
+use crate::report::{History, IncidentReport, QuarantineReport, Report, Stored};
+use eddy_core::Spec;
+use eddy_core::metrics::{Named, Scores, WINDOW};
+use eddy_formats::write::shortened;
+
+use crate::{Verification, when};
+
+pub fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// Four decimals, or fewer for a large number.
+fn figure(value: f64) -> String {
+    match value.abs() {
+        1e9.. => format!("{value:.3e}"),
+        1e3.. => format!("{value:.1}"),
+        size if size > 0.0 && size < 1e-3 => format!("{value:.2e}"),
+        _ => format!("{value:.4}"),
+    }
+}
+
+/// The first metric after `lead`, if there is one.
+pub fn headline(scores: &Scores, lead: &str) -> String {
+    scores.metrics.0.first().map_or(String::new(), |&(name, value)| format!("{lead}{name} {}", figure(value)))
+}
+
+/// Aligns cells in columns. `numeric` says which go to the right.
+pub fn table(rows: &[Vec<String>], numeric: impl Fn(usize) -> bool) -> Vec<String> {
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match numeric(column) {
+                true => format!("{cell:>width$}"),
+                false => format!("{cell:<width$}"),
+            });
+        padded.collect::<Vec<_>>().join("  ")
+    };
+    rows.iter().map(line).collect()
+}
+
+fn scores(report: &Report) -> Vec<String> {
+    let Scores { metrics, baselines, scored } = &report.overall;
+    if *scored == 0 {
+        return vec!["No event has been scored yet.".into()];
+    }
+    let mut columns: Vec<(String, &Named<f64>)> = vec![("model".into(), metrics)];
+    columns.extend(baselines.0.iter().map(|(name, figures)| (name.to_string(), figures)));
+    if *scored > WINDOW as u64 {
+        columns.push((format!("  model, last {}", count(WINDOW as u64)), &report.recent.metrics));
+        columns.extend(report.recent.baselines.0.iter().map(|(name, figures)| (name.to_string(), figures)));
+    }
+    let mut rows =
+        vec![[String::new()].into_iter().chain(columns.iter().map(|(title, _)| title.clone())).collect()];
+    rows.extend(metrics.0.iter().map(|(name, _)| {
+        let cells =
+            columns.iter().map(|(_, figures)| figures.get(name).copied().map_or(String::new(), figure));
+        [name.to_string()].into_iter().chain(cells).collect()
+    }));
+    let mut lines = table(&rows, |column| column > 0);
+    lines.push(String::new());
+    lines.extend(
+        report.positive.iter().map(|class| format!("Precision, recall and PR-AUC are for class `{class}`.")),
+    );
+
+    let describe = |name: &&str| match *name {
+        "majority" => "always guessing the commonest class",
+        "mean" => "guessing the mean",
+        "last" => "repeating the last target",
+        _ => "your rule",
+    };
+    let (overall, recent) = (report.overall.unbeaten(), report.recent.unbeaten());
+    let losing_to = |names: &[&str]| names.iter().map(describe).collect::<Vec<_>>().join(", or ");
+    lines.push(match (&overall[..], &recent[..]) {
+        ([], []) => "The model beats every baseline.".into(),
+        ([], recent) => {
+            format!("The model beats every baseline overall, but lately does not beat {}.", losing_to(recent))
+        }
+        (overall, _) => format!("The model does not beat {}.", losing_to(overall)),
+    });
+    if overall.contains(&"last") && overall.len() == 1 && report.spec.lag == 0 {
+        lines.push("If the order of events matters, try --lag 1.".into());
+    }
+    lines
+}
+
+fn quarantine(quarantine: &QuarantineReport) -> String {
+    let QuarantineReport { id, count, by, reason, .. } = quarantine;
+    let events: EventSet = quarantine.events.iter().copied().collect();
+    let permanent = if quarantine.permanent { ", permanent" } else { "" };
+    format!("quarantine {id}  {} ({events}){permanent}, by {by}: {reason}", counted(*count, "event"))
+}
+
+pub fn incident(incident: &IncidentReport) -> String {
+    let IncidentReport { id, summary, outcome, .. } = incident;
+    let verdict = match (outcome, incident.quarantine) {
+        (Outcome::Open, _) if incident.needs_operator => "needs an operator".into(),
+        (Outcome::Open, _) => "is open".into(),
+        (Outcome::Burst, Some(quarantine)) => format!("was a burst, repaired by quarantine {quarantine}"),
+        (Outcome::Burst, None) => "was a burst, and has not been repaired".into(),
+        (Outcome::Drift, _) => "is drift, and has been learned".into(),
+        (Outcome::Dismissed, _) => "is dismissed".into(),
+    };
+    format!("incident {id} {verdict}: {summary}")
+}
+
+/// The incidents that call for someone's attention, each with what they can do.
+fn pending(stored: &Stored) -> Vec<String> {
+    let (name, mut lines) = (&stored.name, Vec::new());
+    for found in &stored.incidents {
+        let repair = format!("`eddy quarantine {name} --incident {}`", found.id);
+        let next = match (found.outcome, found.subject.can_be_repaired()) {
+            (Outcome::Open, true) => {
+                format!("  If the data is bad, {repair}. If the change is real, `eddy accept {name}`.")
+            }
+            (Outcome::Open, false) => format!("  If that is as it should be, `eddy accept {name}`."),
+            (Outcome::Burst, _) if found.quarantine.is_none() => format!("  {repair} repairs it."),
+            _ => continue,
+        };
+        lines.extend([incident(found), next]);
+    }
+    lines.extend(
+        (stored.serving != stored.version)
+            .then(|| format!("serving version {}, from before the incident", stored.serving)),
+    );
+    lines
+}
+
+/// The figures that the guard watches. Of the columns, only those that stand out are shown.
+fn monitors(monitors: &Monitors) -> Vec<String> {
+    let of_columns = monitors.columns.iter().flat_map(|(name, column)| {
+        let high = column.gauges().filter(|(_, gauge)| gauge.recent > gauge.usual + 0.2);
+        high.map(move |(what, gauge)| (format!("{}, {what}", shortened(name, 40)), gauge))
+    });
+    let gauges = monitors
+        .gauges()
+        .map(|(name, gauge)| (name.to_string(), gauge))
+        .into_iter()
+        .chain(of_columns.take(10));
+    let row = |(name, gauge): (String, &Gauge)| {
+        vec![name, format!("{:.3}", gauge.usual), format!("{:.3}", gauge.recent)]
+    };
+    let head = ["watched", "usual", "recent"].map(String::from).to_vec();
+    table(&[head].into_iter().chain(gauges.map(row)).collect::<Vec<_>>(), |column| column > 0)
+}
+
+/// The counts, the fingerprint, the quarantines and the incidents that are pending.
+pub fn state(report: &Report) -> Vec<String> {
+    let name = report
+        .stored
+        .as_ref()
+        .map_or(String::new(), |stored| format!("{} version {}: ", stored.name, stored.version));
+    let missing = if report.missing_cells > 0 {
+        format!(", {}", counted(report.missing_cells, "missing cell"))
+    } else {
+        String::new()
+    };
+    let mut lines = vec![
+        format!(
+            "{name}{}, {} learned, {} rejected{missing}",
+            counted(report.events, "event"),
+            count(report.learned),
+            count(report.rejected)
+        ),
+        format!("fingerprint {}", report.fingerprint),
+    ];
+    lines.extend(report.stored.iter().flat_map(|stored| &stored.quarantines).map(quarantine));
+    lines.extend(report.stored.iter().flat_map(pending));
+    lines
+}
+
+pub fn report(report: &Report) -> Vec<String> {
+    [state(report), vec![String::new()], scores(report)].concat()
+}
+
+pub fn status(report: &Report) -> Vec<String> {
+    let Spec { task, target, learner, .. } = &report.spec;
+    let mut lines = state(report);
+    let guard = report.stored.as_ref().map_or(String::new(), |stored| format!(", guard {}", stored.guard));
+    lines.push(format!("{task} `{target}` with {learner}{guard}"));
+    lines.extend(report.stored.iter().map(|stored| {
+        let (since, size) =
+            (when::local(stored.horizon.since), bytesize::ByteSize(stored.horizon.journal_bytes));
+        format!(
+            "repair reaches back to event {}, since {since} ({size} of journal)",
+            stored.horizon.first_event
+        )
+    }));
+    let watched = report.stored.iter().flat_map(|stored| &stored.monitors);
+    lines.extend(watched.flat_map(|watched| [vec![String::new()], monitors(watched)].concat()));
+    [lines, vec![String::new()], scores(report)].concat()
+}
+
+pub fn history(history: &History) -> Vec<String> {
+    let titles = |titles: &[&str]| titles.iter().map(|title| title.to_string()).collect::<Vec<_>>();
+    let mut versions = vec![titles(&["version", "events", "learned", "fingerprint", "time", "cause"])];
+    versions.extend(history.versions.iter().map(|version| {
+        let cause = format!("{}{}", version.cause, if version.pinned { ", pinned" } else { "" });
+        let fingerprint = version.fingerprint.to_string()[..12].into();
+        vec![
+            version.version.to_string(),
+            count(version.events),
+            count(version.learned),
+            fingerprint,
+            when::local(version.time),
+            cause,
+        ]
+    }));
+    let mut lines = table(&versions, |column| column < 3);
+    if !history.incidents.is_empty() {
+        lines.push(String::new());
+        lines.extend(
+            history.incidents.iter().map(|found| format!("{}  {}", when::local(found.time), incident(found))),
+        );
+    }
+    if !history.actions.is_empty() {
+        let mut actions = vec![titles(&["version", "action", "time", "by", "reason"])];
+        actions.extend(history.actions.iter().map(|entry| {
+            let action = match (entry.action.as_str(), entry.quarantine) {
+                ("rollback", Some(id)) => format!("rollback (quarantine {id})"),
+                (action, Some(id)) => format!("{action} {id}"),
+                (action, None) => action.into(),
+            };
+            vec![
+                entry.version.to_string(),
+                action,
+                when::local(entry.time),
+                shortened(&entry.by, 30),
+                entry.reason.clone(),
+            ]
+        }));
+        lines.push(String::new());
+        lines.extend(table(&actions, |column| column == 0));
+    }
+    lines
+}
+
+pub fn models(reports: &[Report]) -> Vec<String> {
+    let titles = ["model", "version", "events", "learned", "quarantines", "open incidents", "score"];
+    let mut rows = vec![titles.map(String::from).to_vec()];
+    for (report, stored) in reports.iter().filter_map(|report| Some((report, report.stored.as_ref()?))) {
+        let open = stored.incidents.iter().filter(|incident| incident.outcome == Outcome::Open).count();
+        let counts =
+            [stored.version, report.events, report.learned, stored.quarantines.len() as u64, open as u64]
+                .map(count);
+        rows.push(
+            [std::slice::from_ref(&stored.name), &counts[..], &[headline(&report.overall, "")]].concat(),
+        );
+    }
+    if reports.is_empty() {
+        vec!["There is no model in the store.".into()]
+    } else {
+        table(&rows, |column| (1..6).contains(&column))
+    }
+}
+
+pub fn verification(name: &str, found: &Verification) -> Vec<String> {
+    let mut lines = vec![
+        format!(
+            "{name} is whole: {} pass their checksums, and {} were replayed",
+            counted(found.frames, "frame"),
+            counted(found.replayed_events, "event")
+        ),
+        format!(
+            "fingerprint {}, with {} matched on the way",
+            found.fingerprint,
+            counted(found.versions_matched, "version")
+        ),
+    ];
+    if found.snapshots_rebuilt > 0 {
+        lines.push(format!(
+            "rebuilt {} that had been missing or damaged",
+            counted(found.snapshots_rebuilt, "snapshot")
+        ));
+    }
+    if let Some(version) = found.other_arithmetic.first() {
+        lines.push(format!("the learner's arithmetic has changed since version {version}, so replay is not held to its fingerprints"));
+    }
+    lines
+}
