@@ -1,0 +1,90 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'eddy_recent_loss{model="m",predictor="last"}', values: 0.3x12 }
+      - { series: 'eddy_events_total{model="m",outcome="learned"}', values: 0+100x12 }
+      - { series: 'up{job="eddy"}', values: 1 1 0x10 }
+      - { series: 'eddy_model_writable{model="m"}', values: 1 1 0x10 }
+      - { series: 'eddy_holding{model="m"}', values: 0 0 1x10 }
+      - { series: 'eddy_pending_incidents{model="m",state="open"}', values: 0 0 1x10 }
+      - { series: 'eddy_pending_incidents{model="m",state="unrepaired"}', values: 0 0 1x10 }
+      - { series: 'eddy_quarantines_total{model="m",by="guard"}', values: 0 0 1x10 }
+      - { series: 'eddy_recent_loss{model="m",predictor="model"}', values: 0.1 0.1 0.5x10 }
+      - { series: 'eddy_events_total{model="m",outcome="rejected"}', values: 0 0 50+50x10 }
+      - { series: 'eddy_requests_total{route="r",code="429"}', values: 0 0 100+100x10 }
+    alert_rule_test:
+      - { alertname: EddyDown, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { job: eddy, severity: page }
+            exp_annotations:
+              summary: "Eddy does not answer"
+              runbook_url: docs/runbook.md#the-server-is-down
+      - { alertname: EddyRefusesWrites, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyRefusesWrites
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: page }
+            exp_annotations:
+              summary: "m refuses writes"
+              runbook_url: docs/runbook.md#writes-are-refused
+      - { alertname: EddyIsHolding, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyIsHolding
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: ticket }
+            exp_annotations:
+              summary: "m has an open incident, and a version from before it answers"
+              runbook_url: docs/runbook.md#an-incident-is-open
+      - { alertname: EddyIncidentOpen, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyIncidentOpen
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, state: open, severity: ticket }
+            exp_annotations:
+              summary: "m has an open incident"
+              runbook_url: docs/runbook.md#an-incident-is-open
+      - { alertname: EddyNeedsOperator, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyNeedsOperator
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, state: unrepaired, severity: page }
+            exp_annotations:
+              summary: "m has an incident that the guard will not settle"
+              runbook_url: docs/runbook.md#an-incident-needs-an-operator
+      - { alertname: EddyRepaired, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyRepaired
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, by: guard, severity: ticket }
+            exp_annotations:
+              summary: "The guard has repaired m"
+              runbook_url: docs/runbook.md#the-guard-took-out-good-events
+      - { alertname: EddyLosesToBaseline, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyLosesToBaseline
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: ticket }
+            exp_annotations:
+              summary: "m does worse than a baseline"
+              runbook_url: docs/runbook.md#the-model-is-bad-and-no-incident-is-open
+      - { alertname: EddyRejectsRows, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyRejectsRows
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: ticket }
+            exp_annotations:
+              summary: "m rejects more than 5% of its events"
+              runbook_url: docs/runbook.md#rows-are-rejected-or-have-no-label
+      - { alertname: EddyShedsLoad, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyShedsLoad
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "Eddy turns requests away at a limit"
+              runbook_url: docs/runbook.md#requests-are-turned-away

@@ -1,0 +1,64 @@
+# The links are relative to the project: put the address of your own copy before them.
+groups:
+  - name: eddy
+    rules:
+      - alert: EddyDown
+        expr: up{job="eddy"} == 0
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "Eddy does not answer"
+          runbook_url: docs/runbook.md#the-server-is-down
+      - alert: EddyRefusesWrites
+        expr: eddy_model_writable == 0
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.model }} refuses writes"
+          runbook_url: docs/runbook.md#writes-are-refused
+      - alert: EddyIsHolding
+        expr: eddy_holding == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.model }} has an open incident, and a version from before it answers"
+          runbook_url: docs/runbook.md#an-incident-is-open
+      - alert: EddyIncidentOpen
+        expr: eddy_pending_incidents{state="open"} > 0
+        for: 30s
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.model }} has an open incident"
+          runbook_url: docs/runbook.md#an-incident-is-open
+      - alert: EddyNeedsOperator
+        expr: eddy_pending_incidents{state=~"needs_operator|unrepaired"} > 0
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.model }} has an incident that the guard will not settle"
+          runbook_url: docs/runbook.md#an-incident-needs-an-operator
+      - alert: EddyRepaired
+        expr: increase(eddy_quarantines_total{by="guard"}[10m]) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: "The guard has repaired {{ $labels.model }}"
+          runbook_url: docs/runbook.md#the-guard-took-out-good-events
+      - alert: EddyLosesToBaseline
+        expr: eddy_recent_loss{predictor="model"} > ignoring (predictor) 1.1 * min without (predictor) (eddy_recent_loss{predictor!="model"})
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.model }} does worse than a baseline"
+          runbook_url: docs/runbook.md#the-model-is-bad-and-no-incident-is-open
+      - alert: EddyRejectsRows
+        expr: rate(eddy_events_total{outcome="rejected"}[5m]) / ignoring (outcome) sum without (outcome) (rate(eddy_events_total[5m])) > 0.05
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.model }} rejects more than 5% of its events"
+          runbook_url: docs/runbook.md#rows-are-rejected-or-have-no-label
+      - alert: EddyShedsLoad
+        expr: sum without (route, code) (rate(eddy_requests_total{code="429"}[5m])) > 0.1
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: "Eddy turns requests away at a limit"
+          runbook_url: docs/runbook.md#requests-are-turned-away
