@@ -121,6 +121,26 @@ def print_false_alarms(streams: list[Stream], arguments: argparse.Namespace) -> 
         print_clean(stream, run([drill(stream, file)])[0])
 
 
+def print_lasting(stream: Stream, folder: Path) -> None:
+    """Changes that last, and a dead feed, in the long form of a stream."""
+    file = folder / f"{stream.name}-long.csv"
+    faults: dict[str, Result] = {
+        "Abrupt drift": {"kind": "abrupt", "events": "15001-", "column": stream.column},
+        "An unrelated concept": {"kind": "abrupt", "events": "15001-"},
+        "Gradual drift": {"kind": "gradual", "events": "15001-25000"},
+        "A reversal": {"kind": "abrupt", "events": "15001-", "column": "y"},
+    }
+    drills = [drill(stream, file, faults=[one]) for one in faults.values()]
+    for one in drills:
+        one["stream"]["events"] = 40_000
+    drills.append(drill(stream, file, faults=[{"kind": "stuck", "events": "900001-1100000"}]))
+    print_head(f"`{stream.name}`", "Outcomes", "Quarantined", "Errors, guarded less unguarded", "In the last 2,000")
+    for title, result in zip([*faults, "A dead feed of 200,000 in 2M"], run(drills), strict=True):
+        outcomes = ", ".join(incident["outcome"] for incident in result["incidents"]) or "no alarm"
+        extra = (f"{result[key]['guarded'] - result[key]['unguarded']:+.0f}" for key in ("errors", "final_errors"))
+        print_row(title, outcomes, result["quarantined"], *extra)
+
+
 def measure(group: str, streams: list[Stream], arguments: argparse.Namespace) -> None:
     files = [arguments.folder / f"{stream.name}.csv" for stream in streams]
     for stream, file in zip(streams, files, strict=True):
@@ -167,6 +187,7 @@ def main() -> None:
             measure(group, asked, arguments)
         if group == "stationary" and (not arguments.streams or "long" in arguments.streams):
             print_false_alarms(streams, arguments)
+            print_lasting(streams[1], arguments.folder)
 
 
 if __name__ == "__main__":
