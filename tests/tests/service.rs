@@ -287,3 +287,20 @@ fn what_is_refused_uses_up_no_column_no_id_and_no_prediction() {
     server.post("label", json!({"id": "p", "target": "one more"})).is(422, "1000 classes");
     assert_eq!(server.post("label", json!({"id": "p", "target": 0})).json()["learned"], 1);
 }
+
+#[test]
+fn json_lines_may_hold_single_events_each_with_its_id() {
+    let (scratch, server) = served();
+    let table = scratch.simulate("orders", 5000);
+    let line =
+        |(id, (features, target))| format!("{}\n", json!({"id": id, "features": features, "target": target}));
+    let lines: Vec<_> = examples(&table).into_iter().enumerate().map(line).collect();
+    let post =
+        |body: String| server.call("POST /v1/models/m/learn", &["Content-Type: application/x-ndjson"], &body);
+    post(format!("{}{{oops\n", lines[0])).is(422, "line 2");
+    assert_eq!(post(lines[..10].concat()).json()["learned"], 10);
+    let counts = post(lines.concat() + &lines[4999]).json();
+    assert_eq!((&counts["learned"], &counts["duplicates"]), (&json!(4990), &json!(11)));
+    assert_eq!(post(lines.concat()).json()["duplicates"], 5000);
+    assert_eq!(server.state()["fingerprint"], scratch.fingerprint("eval orders.csv --target returned"));
+}

@@ -22,7 +22,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
     same("seed", spec.seed.to_string(), options.seed.map(|seed| seed.to_string()))?;
     same("lag", spec.lag.to_string(), options.lag.map(|lag| lag.to_string()))?;
     let positive = options.positive.as_ref().map(|asked| label(&asked.to_string(), spec.numeric_target));
-    same("the positive class", spec.positive.clone().unwrap_or_default(), positive)?;
+    same("the positive class", spec.positive.clone().unwrap_or_else(|| "unnamed".into()), positive)?;
     for (key, value) in &options.set {
         same(
             key,

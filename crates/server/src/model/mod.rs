@@ -87,6 +87,10 @@ impl Handle {
         self.jobs.ask(|reply| Job::Event(event, reply)).await
     }
 
+    pub async fn learn_examples(&self, examples: Vec<(u64, Event)>) -> Result<Counts, Problem> {
+        self.task(true, move |open| open.learn_examples(examples)).await
+    }
+
     pub async fn learn_rows(
         &self,
         input: eddy_formats::Input,

@@ -1,5 +1,6 @@
 //! Learns what has been posted: many single events as one frame, or one request's rows.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -15,6 +16,7 @@ use super::learner::Open;
 use crate::problem::Problem;
 
 const REJECTIONS_LISTED: usize = 1000;
+const FRAME_EVENTS: usize = 4096;
 
 pub struct Event {
     /// A line of JSON, with its line end.
@@ -116,6 +118,34 @@ impl Open {
             counts
         });
         Ok(counts.collect())
+    }
+
+    /// One request's events, each with its line. Any id may have come before.
+    pub fn learn_examples(&mut self, examples: Vec<(u64, Event)>) -> Result<Counts, Problem> {
+        let (mut total, mut examples) = (Counts::default(), examples.into_iter().peekable());
+        while examples.peek().is_some() {
+            let (mut ids, mut frame) = (HashSet::new(), Vec::new());
+            // A repeated id waits for the next frame, since its first try may yet be rejected.
+            while let Some((line, event)) = examples
+                .next_if(|(_, event)| frame.len() < FRAME_EVENTS && event.id.is_none_or(|id| ids.insert(id)))
+            {
+                match event.id.and_then(|id| self.ids.lines(&id)) {
+                    Some(_) => total.duplicates += 1,
+                    None => frame.push((line, event)),
+                }
+            }
+            let (lines, events): (Vec<_>, Vec<_>) = frame.into_iter().unzip();
+            for (line, counts) in lines.into_iter().zip(self.learn_events(events)?) {
+                (total.events, total.learned, total.last_event) =
+                    (total.events + 1, total.learned + counts.learned, counts.last_event);
+                counts
+                    .rejections
+                    .iter()
+                    .for_each(|rejection| total.rejected(rejection.event, Some(line), &rejection.reason));
+            }
+        }
+        self.count(&Counts { duplicates: total.duplicates, ..Counts::default() });
+        Ok(total)
     }
 
     /// `ids` are the request's, and that of it together with the body.

@@ -1,6 +1,7 @@
 //! What applications call: predict, learn, and labels that come late.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -215,20 +216,47 @@ pub async fn learn(
         };
         return learn_rows(&models, &handle, body, options, key).await;
     }
-    let body = read_small(&models, body).await?;
-    let Example { features, target, id } = parse(&body)?;
-    let line = labelled_line(&handle, features.get(), target)?;
-    counted(handle.learn(Event { line, id: id.map(id_of).transpose()?.or(key), joined: None }).await?)
+    counted(handle.learn(event_of(&handle, &read_small(&models, body).await?, key)?).await?)
+}
+
+fn event_of(handle: &Handle, example: &[u8], key: Option<Id>) -> Result<Event, Problem> {
+    let Example { features, target, id } = parse(example)?;
+    let line = labelled_line(handle, features.get(), target)?;
+    Ok(Event { line, id: id.map(id_of).transpose()?.or(key), joined: None })
+}
+
+/// Lines that are each the body of a single event. If one is malformed, none is learned.
+fn examples_in(handle: &Handle, body: &[u8], key: Option<Id>) -> Result<Vec<(u64, Event)>, Problem> {
+    let key = key.map(|key| key.with(body));
+    let example = |(number, line): (u64, &[u8])| {
+        let event = event_of(handle, line, key.map(|key| key.with(&number.to_le_bytes())));
+        event
+            .map(|event| (number, event))
+            .map_err(|problem| Problem::unusable(format!("line {number}: {problem}")))
+    };
+    lines(body).map(example).collect()
+}
+
+fn lines(body: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    (1..).zip(body.split(|&byte| byte == b'\n')).filter(|(_, line)| !line.trim_ascii().is_empty())
 }
 
 async fn learn_rows(
     models: &Models,
-    handle: &Handle,
+    handle: &Arc<Handle>,
     body: Body,
     options: ReadOptions,
     id: Option<Id>,
 ) -> Result<Response, Problem> {
     let ((body, _room), spec) = (read_bulk(models, body).await?, handle.view.spec());
+    let is_example =
+        |(_, line)| parse(line).is_ok_and(|example: Example| example.features.get().starts_with('{'));
+    if options.format == Some(Format::JsonLines) && lines(&body).next().is_some_and(is_example) {
+        let (model, body) = (handle.clone(), body.clone());
+        return counted(
+            handle.learn_examples(blocking(move || examples_in(&model, &body, id)).await?).await?,
+        );
+    }
     let input = blocking(move || {
         // Apart from the ids of single events, which often count from 1 too.
         let ids = id.map(|id| [id.with(b""), id.with(&body)]);
