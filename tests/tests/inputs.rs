@@ -213,3 +213,13 @@ fn accents_are_the_same_composed_or_not() {
         |name: &str| scratch.fingerprint(&format!("eval {name}.csv --target y --categorical shop"));
     assert_eq!(fingerprint("composed"), fingerprint("apart"));
 }
+
+#[test]
+fn junk_that_holds_a_columns_name_is_not_taken_for_the_header() {
+    let scratch = Scratch::default();
+    scratch.write("first.csv", "a,b,c,y\n1,2,3,0\n2,3,4,1\n");
+    scratch.ok("learn m first.csv --target y");
+    scratch.write("next.csv", format!("a,b,c,y\n{}{}", "x,y\n".repeat(40), "5,2,3,1\n".repeat(100)));
+    let report = scratch.json("learn m next.csv");
+    assert_eq!((&report["learned"], &report["rejected"]), (&102.into(), &40.into()));
+}

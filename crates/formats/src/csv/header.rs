@@ -59,7 +59,7 @@ impl Header {
         for (preference, &delimiter) in delimiters.iter().enumerate() {
             let records: Vec<_> = records(sample, delimiter).take(DEPTH).collect();
             for (index, (cells, span)) in records.iter().enumerate() {
-                let named = cells.iter().any(|cell| expected.contains(&cell.to_lowercase()));
+                let named = cells.iter().filter(|cell| expected.contains(&cell.to_lowercase())).count();
                 let below = &records[index + 1..];
                 let agreeing = below.iter().filter(|(row, _)| row.len() == cells.len()).count();
                 let several = cells.iter().filter(|cell| !cell.is_empty()).count() > 1;
