@@ -118,9 +118,14 @@ impl Walk {
         })
     }
 
-    /// Starts after `events` events, or at the horizon, under the quarantines now in force.
-    pub fn after(dir: &ModelDir, ledger: &Ledger, events: u64) -> Result<Self, StoreError> {
-        Self::at(dir, ledger, ledger.place_after(events), ledger.actions)
+    /// Starts after `events` events, or at the horizon, under the quarantines now in force. `recent`
+    /// are places that the ledger does not know, and which may be nearer.
+    pub fn after(dir: &ModelDir, ledger: &Ledger, recent: &[Place], events: u64) -> Result<Self, StoreError> {
+        let known = ledger.place_after(events);
+        let nearer = recent.iter().filter(|place| place.events <= events && place.position > known.position);
+        let nearest = nearer.max_by_key(|place| place.position);
+        let place = nearest.map_or(known, |&start| Place { events, within: events - start.events, ..start });
+        Self::at(dir, ledger, place, ledger.actions)
     }
 
     /// Visits the events up to and including `last`, a block at a time.

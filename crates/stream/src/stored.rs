@@ -26,7 +26,7 @@ use crate::retention::{self, Retention};
 
 /// Copying a model of this size costs next to nothing beside a frame.
 const SMALL_BYTES: usize = 64 << 10;
-const SHORTCUTS: usize = 3;
+const SHORTCUTS: usize = 4;
 
 /// Time is an argument, so that tests can pass a month.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;

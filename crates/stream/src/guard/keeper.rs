@@ -124,10 +124,11 @@ impl StoredModel {
         read: impl FnOnce(&mut Review) -> Result<T, eddy_store::StoreError>,
     ) -> Result<Option<T>, Error> {
         self.load_held()?;
-        let (dir, ledger) = (&self.dir, &self.ledger);
+        let (dir, ledger, recent) =
+            (&self.dir, &self.ledger, self.shortcuts.iter().map(|(place, _)| *place).collect());
         let open = ledger.guard.inquiry.as_deref().zip(self.held.as_mut());
         Ok(open
-            .map(|(inquiry, held)| read(&mut Review { dir, ledger, inquiry, judge: &mut held.judge }))
+            .map(|(inquiry, held)| read(&mut Review { dir, ledger, recent, inquiry, judge: &mut held.judge }))
             .transpose()?)
     }
 

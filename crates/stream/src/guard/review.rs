@@ -70,6 +70,7 @@ struct Reading<'a> {
 pub struct Review<'a> {
     pub dir: &'a ModelDir,
     pub ledger: &'a Ledger,
+    pub recent: Vec<crate::ledger::Place>,
     pub inquiry: &'a Inquiry,
     pub judge: &'a mut Model,
 }
@@ -100,33 +101,40 @@ impl Review<'_> {
     fn read(&mut self, first: u64, last: u64, mut visit: impl FnMut(Reading)) -> Result<(), StoreError> {
         let (yardstick, judge) = (self.inquiry.yardstick(), &mut *self.judge);
         let (mut suspects, mut lags) = (self.inquiry.suspects.clone(), self.inquiry.lags[0].clone());
-        Walk::after(self.dir, self.ledger, first.saturating_sub(1))?.run_to(last, |batch, rows| {
-            let (block, mut cursor) = (&batch.block, judge.cursor(batch));
-            let places: Vec<_> = suspects.iter().map(|suspect| suspect.place(block)).collect();
-            for (index, (event, row)) in rows.filter(|&(_, row)| block.rejection(row).is_none()).enumerate() {
-                let label = label(block, row, &cursor);
-                let badness = if suspects.is_empty() {
-                    lags.predict(judge, &mut cursor, row);
-                    label.inspect(|&label| lags.push(label));
-                    label.map(|label| yardstick.loss(cursor.prediction.steady_answer(yardstick.task), label))
-                } else {
-                    Some(f64::from(u8::from(Suspect::any_odd(&mut suspects, &places, block, row))))
-                };
-                let (answer, is_first_of_block) =
-                    (cursor.prediction.steady_answer(yardstick.task), index == 0);
-                visit(Reading {
-                    event,
-                    block,
-                    row,
-                    is_first_of_block,
-                    badness,
-                    label,
-                    answer,
-                    judge,
-                    places: &places,
-                });
-            }
-        })
+        Walk::after(self.dir, self.ledger, &self.recent, first.saturating_sub(1))?.run_to(
+            last,
+            |batch, rows| {
+                let (block, mut cursor) = (&batch.block, judge.cursor(batch));
+                let places: Vec<_> = suspects.iter().map(|suspect| suspect.place(block)).collect();
+                for (index, (event, row)) in
+                    rows.filter(|&(_, row)| block.rejection(row).is_none()).enumerate()
+                {
+                    let label = label(block, row, &cursor);
+                    let badness = if suspects.is_empty() {
+                        lags.predict(judge, &mut cursor, row);
+                        label.inspect(|&label| lags.push(label));
+                        label.map(|label| {
+                            yardstick.loss(cursor.prediction.steady_answer(yardstick.task), label)
+                        })
+                    } else {
+                        Some(f64::from(u8::from(Suspect::any_odd(&mut suspects, &places, block, row))))
+                    };
+                    let (answer, is_first_of_block) =
+                        (cursor.prediction.steady_answer(yardstick.task), index == 0);
+                    visit(Reading {
+                        event,
+                        block,
+                        row,
+                        is_first_of_block,
+                        badness,
+                        label,
+                        answer,
+                        judge,
+                        places: &places,
+                    });
+                }
+            },
+        )
     }
 
     pub fn findings(&mut self) -> Result<Findings, StoreError> {
