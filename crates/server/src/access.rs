@@ -30,7 +30,7 @@ pub struct Gate {
     pub admin: Option<Token>,
 }
 
-fn is_loopback(host: &Authority) -> bool {
+pub(crate) fn is_loopback(host: &Authority) -> bool {
     let name = host.host().trim_matches(['[', ']']);
     name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
@@ -75,6 +75,22 @@ impl Gate {
                 StatusCode::UNAUTHORIZED,
                 "this needs a token, as `Authorization: Bearer TOKEN`",
             )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn this_machine_is_known_however_it_is_spelled() {
+        let is_local = |host| is_loopback(&Authority::from_static(host));
+        for host in ["localhost:7070", "LocalHost", "127.0.0.2:80", "[::1]:7070"] {
+            assert!(is_local(host), "{host}");
+        }
+        for host in ["localhost.example", "192.0.2.1", "localhost@example.com"] {
+            assert!(!is_local(host), "{host}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The other end, for commands that go through a server.
 
 use std::io::Read;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -51,13 +51,9 @@ pub(crate) fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
 }
 
 pub(crate) fn agent(url: &str, roots: Option<RootCerts>, timeout: Option<Duration>) -> ureq::Agent {
-    let host = url
-        .parse::<Uri>()
-        .ok()
-        .and_then(|url| Some(url.host()?.trim_matches(['[', ']']).to_owned()))
-        .unwrap_or_default();
     // A proxy's loopback is not ours, and it must not see a local token.
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_local =
+        url.parse::<Uri>().is_ok_and(|url| url.authority().is_some_and(crate::access::is_loopback));
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
