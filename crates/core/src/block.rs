@@ -68,6 +68,10 @@ impl Layout {
     pub fn find(&self, name: &str) -> Option<(&Column, Place)> {
         self.columns().find(|(column, _)| column.name == name)
     }
+
+    pub fn place(&self, name: &str) -> Option<Place> {
+        self.find(name).map(|(_, place)| place)
+    }
 }
 
 /// Many short UTF-8 strings in one buffer.

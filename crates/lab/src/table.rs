@@ -69,8 +69,7 @@ impl<W: Write> Writer<W> {
 
     /// A rejected row keeps its place and its text.
     pub fn block(&mut self, block: &Block) -> io::Result<()> {
-        let places: Vec<_> =
-            self.columns.iter().map(|name| block.layout.find(name).map(|(_, place)| place)).collect();
+        let places: Vec<_> = self.columns.iter().map(|name| block.layout.place(name)).collect();
         (0..block.rows()).try_for_each(|row| match (&mut self.out, block.rejection(row)) {
             (Out::JsonLines(out), _) => json_line(out, block, row, &[]),
             (Out::Table(writer), Some(rejection)) => {

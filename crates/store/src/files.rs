@@ -60,11 +60,11 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<PathBuf>, StoreError> {
 }
 
 /// Copies a file, or a folder's files in the order of their names, and syncs them. What is gone is passed over.
-pub(crate) fn copy(from: &Path, to: &Path) -> Result<(), StoreError> {
+pub fn copy(from: &Path, to: &Path) -> Result<(), StoreError> {
     if from.is_dir() {
-        let mut paths = list(from)?;
-        paths.sort();
-        return paths.iter().try_for_each(|path| copy(path, &to.join(path.file_name().unwrap_or_default())));
+        return list(from)?
+            .iter()
+            .try_for_each(|path| copy(path, &to.join(path.file_name().unwrap_or_default())));
     }
     let copy = || {
         let mut source = std::fs::File::open(from)?;

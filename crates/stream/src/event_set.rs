@@ -75,6 +75,11 @@ impl EventSet {
         self.0.last().map(|&(_, last)| last)
     }
 
+    /// The first event and the last.
+    pub fn span(&self) -> Option<(u64, u64)> {
+        self.first().zip(self.last())
+    }
+
     pub fn count(&self) -> u64 {
         self.0.iter().map(|(first, last)| last - first + 1).sum()
     }

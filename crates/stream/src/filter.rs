@@ -103,7 +103,7 @@ impl Condition {
 impl Matcher {
     /// `None` if the block is older than the column.
     pub fn place(&self, block: &Block) -> Option<Place> {
-        block.layout.find(&self.column).map(|(_, place)| place)
+        block.layout.place(&self.column)
     }
 
     pub fn passes(&self, block: &Block, row: usize, place: Option<Place>) -> bool {

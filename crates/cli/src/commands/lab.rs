@@ -119,7 +119,8 @@ fn rehearse(
     ));
     let outcome = drill.rehearse(stream, &mut feed, args.manual.then(|| args.within.0.unsigned_abs()));
     let removed = feed.remove();
-    Ok(outcome?).and_then(|outcome| removed.map(|()| outcome))
+    let outcome = outcome?;
+    removed.map(|()| outcome)
 }
 
 fn run_one(context: &Context, args: &Drills, path: &Path) -> Result<Outcome> {

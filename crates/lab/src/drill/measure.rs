@@ -190,7 +190,7 @@ impl Meter {
 }
 
 fn of_fault(kind: Kind, bad: &EventSet, errors: &Errors, run: &Run) -> FaultOutcome {
-    let (first, last) = bad.first().zip(bad.last()).unwrap_or_default();
+    let (first, last) = bad.span().unwrap_or_default();
     let incidents = || run.report.stored.iter().flat_map(|stored| &stored.incidents);
     let opened = || incidents().filter(|incident| (first..=last + GRACE).contains(&incident.opened_at));
     let quarantines = run.report.stored.iter().flat_map(|stored| &stored.quarantines);
@@ -202,7 +202,7 @@ fn of_fault(kind: Kind, bad: &EventSet, errors: &Errors, run: &Run) -> FaultOutc
     let repair = incidents().rfind(|incident| {
         incident.quarantine.is_some() && incident.first_event <= last && incident.last_event >= first
     });
-    let (caught, edges) = (taken.count_within(bad), taken.first().zip(taken.last()));
+    let (caught, edges) = (taken.count_within(bad), taken.span());
     let (damage_unguarded, damage_guarded) = (errors.unguarded - errors.clean, errors.guarded - errors.clean);
     FaultOutcome {
         kind,

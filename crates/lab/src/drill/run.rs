@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 use std::time::Instant;
 
 use eddy_core::spec::GuardMode;
@@ -81,23 +80,6 @@ struct Guarded {
     folder: TempDir,
 }
 
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    std::fs::create_dir_all(to)?;
-    for entry in std::fs::read_dir(from)? {
-        let (path, target) = entry.map(|entry| (entry.path(), to.join(entry.file_name())))?;
-        match if path.is_dir() {
-            copy_folder(&path, &target)
-        } else {
-            std::fs::copy(&path, &target).map(drop)
-        } {
-            // The store is still at work, as it would be at a kill.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            copied => copied?,
-        }
-    }
-    Ok(())
-}
-
 impl Guarded {
     fn new(spec: &Spec, mode: GuardMode, hold: Option<u64>) -> Result<Self, Error> {
         let folder = tempfile::tempdir()?;
@@ -109,7 +91,7 @@ impl Guarded {
     /// Goes on from the store's files as they stand, with all that was only in memory lost.
     fn killed(&self) -> Result<Self, Error> {
         let folder = tempfile::tempdir()?;
-        copy_folder(self.folder.path(), folder.path())?;
+        eddy_store::files::copy(self.folder.path(), folder.path())?;
         Ok(Self {
             stored: StoredModel::open(&Store::new(folder.path()).model(NAME)?, Access::Write)?,
             folder,

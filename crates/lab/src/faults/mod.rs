@@ -93,7 +93,7 @@ impl FromStr for Fault {
 impl Fault {
     /// Its first and last events.
     pub fn span(&self) -> (u64, u64) {
-        self.events.first().zip(self.events.last()).unwrap_or((1, 0))
+        self.events.span().unwrap_or((1, 0))
     }
 
     /// What is wrong with it, whatever the stream.

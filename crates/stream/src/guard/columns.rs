@@ -117,7 +117,7 @@ impl Suspect {
     }
 
     pub fn place(&self, block: &Block) -> Option<Place> {
-        block.layout.find(&self.column.name).map(|(_, place)| place)
+        block.layout.place(&self.column.name)
     }
 
     fn is_odd(&mut self, block: &Block, row: usize, place: Option<Place>) -> bool {

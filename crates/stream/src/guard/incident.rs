@@ -74,6 +74,6 @@ impl Incident {
 
     /// Its first and last events.
     pub fn span(&self) -> (u64, u64) {
-        self.events.first().zip(self.events.last()).unwrap_or((self.opened_at, self.opened_at))
+        self.events.span().unwrap_or((self.opened_at, self.opened_at))
     }
 }

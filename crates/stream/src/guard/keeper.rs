@@ -187,8 +187,7 @@ impl StoredModel {
 
     fn describe(&mut self, events: EventSet) -> Result<(), Error> {
         let (model, ledger) = self.loaded()?;
-        let Some((inquiry, span)) = ledger.guard.inquiry.as_ref().zip(events.first().zip(events.last()))
-        else {
+        let Some((inquiry, span)) = ledger.guard.inquiry.as_ref().zip(events.span()) else {
             return Ok(());
         };
         let summary = wording::sentence(inquiry, &ledger.spec.target, model.classes(), span);

@@ -243,7 +243,7 @@ impl Review<'_> {
                     (Vec::new(), None, (culprit.badness.0 + culprit.badness.1) / 2.0);
                 self.read(first.saturating_sub(EDGE_ROOM), now.min(last + EDGE_ROOM), |reading| {
                     if reading.is_first_of_block {
-                        place = reading.block.layout.find(&culprit.column).map(|(_, place)| place);
+                        place = reading.block.layout.place(&culprit.column);
                     }
                     if culprit.is_in(reading.block, reading.row, place) {
                         rows.push((reading.event, reading.badness.map_or(0.0, |badness| badness - middle)));
