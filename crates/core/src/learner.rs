@@ -30,6 +30,9 @@ pub struct Prediction {
     /// The same from the part of the learner that adapts slowly, if it has one: the value alone, or
     /// the probabilities. Bad labels take longer to sway it.
     pub steady: Vec<f64>,
+    /// The answer of a bandit: what it expects each action to bring, before its cost. `probabilities`
+    /// are then those of choosing each, and `value` is what it expects of the one that was shown.
+    pub rewards: Vec<f64>,
     /// Working space, so that predicting needs neither `&mut` on the learner nor an allocation.
     pub(crate) scratch: Vec<[f32; 4]>,
 }
@@ -40,7 +43,7 @@ impl Prediction {
     pub fn answer(&self, task: Task) -> &[f64] {
         match task {
             Task::Classify => &self.probabilities,
-            Task::Regress => std::slice::from_ref(&self.value),
+            _ => std::slice::from_ref(&self.value),
         }
     }
 

@@ -5,7 +5,7 @@
 //! | [`spec`], [`rules`] | What a model learns, and the role and limits of each column |
 //! | [`block`] | Events as they came, many to a buffer |
 //! | [`features`] | Events as learners see them: scaled numbers and hashed tokens |
-//! | [`learner`], [`learners`] | The trait, and the registry of all that implement it |
+//! | [`learner`], [`learners`], [`settings`] | The trait, the registry of all that implement it, and what `--set` reads |
 //! | [`model`] | All that events teach, and its fingerprint |
 //! | [`view`] | Frozen copies of a model that is still learning |
 //! | [`metrics`] | Test-then-train scores beside the baselines |
@@ -22,6 +22,7 @@ pub mod learners;
 pub mod metrics;
 pub mod model;
 pub mod rules;
+pub mod settings;
 pub mod simd;
 pub mod spec;
 pub mod view;

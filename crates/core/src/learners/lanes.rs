@@ -52,6 +52,12 @@ impl<S: Simd> Step<f32x4<S>> {
         Self { gradient, rate: load(RATE), decay: load(DECAY), floor: load(FLOOR) }
     }
 
+    /// The same step at `pace` times the usual rates.
+    #[inline(always)]
+    pub fn paced(self, pace: f32) -> Self {
+        Self { rate: self.rate * pace, ..self }
+    }
+
     #[inline(always)]
     fn doubled(self) -> Step<f32x8<S>> {
         let [gradient, rate, decay, floor] = [self.gradient, self.rate, self.decay, self.floor];

@@ -3,11 +3,11 @@
 use fearless_simd::{dispatch, f32x4, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
 use super::lanes::{self, Blend, Cell, Pair, STEADY, Step};
 use super::table::Table;
 use crate::features::{Features, GROUP, Scaler, Token};
 use crate::learner::{Learner, Prediction, Target};
+use crate::settings::Settings;
 use crate::simd;
 use crate::spec::{SpecError, Task};
 
@@ -62,7 +62,7 @@ impl Linear {
     pub(super) fn new(settings: &Settings) -> Result<Self, SpecError> {
         let head = match settings.spec.task {
             Task::Classify => Head::Classes(0),
-            Task::Regress => {
+            _ => {
                 let mut scaler = Scaler::default();
                 scaler.grow_to(1);
                 Head::Value(scaler)

@@ -1,17 +1,15 @@
 //! The registry of learners. Adding an entry enrols it in the conformance suite and in every command.
 
-mod lanes;
+pub(crate) mod lanes;
 mod linear;
 mod sgd;
-mod table;
-
-use std::ops::RangeInclusive;
-use std::str::FromStr;
+pub(crate) mod table;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec::{self, CodecError};
 use crate::learner::{Boxed, Learner};
+use crate::settings::{BITS, SettingInfo, Settings, listed};
 use crate::spec::{Spec, SpecError, Task};
 
 type Built<E> = Result<Box<dyn Boxed>, E>;
@@ -26,15 +24,6 @@ pub struct Entry {
     build: fn(&Settings) -> Built<SpecError>,
     restore: fn(&[u8]) -> Built<CodecError>,
 }
-
-pub struct SettingInfo {
-    pub key: &'static str,
-    pub default: &'static str,
-    pub help: &'static str,
-}
-
-const BITS: SettingInfo =
-    SettingInfo { key: "bits", default: "18", help: "categories and words share 2^bits hashed weights" };
 
 pub const REGISTRY: &[Entry] = &[
     Entry {
@@ -71,10 +60,6 @@ fn restore<L: Learner + Clone + Serialize + DeserializeOwned>(
     Ok(Box::new(codec::read::<L>(bytes)?))
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
-}
-
 pub fn find(name: &str) -> Result<&'static Entry, SpecError> {
     REGISTRY.iter().find(|entry| entry.name == name).ok_or_else(|| SpecError::UnknownLearner {
         name: name.into(),
@@ -84,52 +69,10 @@ pub fn find(name: &str) -> Result<&'static Entry, SpecError> {
 
 impl Entry {
     pub(crate) fn build(&'static self, spec: &Spec) -> Result<Box<dyn Boxed>, SpecError> {
-        let known = || self.settings.iter().map(|setting| setting.key);
-        if let Some(key) = spec.settings.keys().find(|key| !known().any(|known| known == *key)) {
-            let (learner, key) = (self.name.into(), key.clone());
-            return Err(SpecError::UnknownSetting { learner, key, known: listed(known()) });
-        }
-        (self.build)(&Settings { entry: self, spec })
+        (self.build)(&Settings::of(self.name, self.settings, spec)?)
     }
 
     pub(crate) fn restore(&self, bytes: &[u8]) -> Result<Box<dyn Boxed>, CodecError> {
         (self.restore)(bytes)
-    }
-}
-
-/// A spec's settings, with the learner's defaults, checked as they are read.
-struct Settings<'a> {
-    entry: &'static Entry,
-    spec: &'a Spec,
-}
-
-impl Settings<'_> {
-    fn checked<T: FromStr>(
-        &self,
-        key: &str,
-        wanted: &str,
-        valid: impl Fn(&T) -> bool,
-    ) -> Result<T, SpecError> {
-        let info = self.entry.settings.iter().find(|info| info.key == key).expect("a declared setting");
-        let text = self.spec.settings.get(key).map_or(info.default, String::as_str);
-        let refusal = || SpecError::BadValue { key: key.into(), value: text.into(), wanted: wanted.into() };
-        text.parse().ok().filter(valid).ok_or_else(refusal)
-    }
-
-    fn within<T>(&self, key: &str, range: RangeInclusive<T>) -> Result<T, SpecError>
-    where
-        T: FromStr + PartialOrd + std::fmt::Display,
-    {
-        self.checked(key, &format!("from {} to {}", range.start(), range.end()), |value| {
-            range.contains(value)
-        })
-    }
-
-    fn flag(&self, key: &str) -> Result<bool, SpecError> {
-        self.checked(key, "true or false", |_| true)
-    }
-
-    fn bits(&self) -> Result<u8, SpecError> {
-        self.within(BITS.key, table::BITS)
     }
 }

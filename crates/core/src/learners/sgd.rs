@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
 use super::table::Table;
 use crate::features::{Features, Token};
 use crate::learner::{Learner, Prediction, Target};
+use crate::settings::Settings;
 use crate::spec::{SpecError, Task};
 
 /// Weights are held within this, so that a rate that diverges gives bad answers and never NaN.
@@ -93,7 +93,7 @@ impl Learner for Sgd {
     fn predict(&self, features: &Features, prediction: &mut Prediction) {
         match self.task {
             Task::Classify => self.softmax(features, &mut prediction.probabilities),
-            Task::Regress => prediction.value = self.score(0, features),
+            _ => prediction.value = self.score(0, features),
         }
     }
 

@@ -1,0 +1,70 @@
+//! The settings of a learner or an explorer, with their defaults, checked as they are read.
+
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use crate::learners::table;
+use crate::spec::{Spec, SpecError};
+
+#[derive(Clone, Copy)]
+pub struct SettingInfo {
+    pub key: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+pub(crate) const BITS: SettingInfo =
+    SettingInfo { key: "bits", default: "18", help: "categories and words share 2^bits hashed weights" };
+
+pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) struct Settings<'a> {
+    known: &'a [SettingInfo],
+    pub spec: &'a Spec,
+}
+
+impl<'a> Settings<'a> {
+    /// Refuses a spec that sets anything but what `owner` knows.
+    pub fn of(owner: &str, known: &'a [SettingInfo], spec: &'a Spec) -> Result<Self, SpecError> {
+        let keys = || known.iter().map(|setting| setting.key);
+        match spec.settings.keys().find(|key| !keys().any(|known| known == *key)) {
+            Some(key) => Err(SpecError::UnknownSetting {
+                learner: owner.into(),
+                key: key.clone(),
+                known: listed(keys()),
+            }),
+            None => Ok(Self { known, spec }),
+        }
+    }
+
+    pub fn checked<T: FromStr>(
+        &self,
+        key: &str,
+        wanted: &str,
+        valid: impl Fn(&T) -> bool,
+    ) -> Result<T, SpecError> {
+        let info = self.known.iter().find(|info| info.key == key).expect("a declared setting");
+        let text = self.spec.settings.get(key).map_or(info.default, String::as_str);
+        let refusal = || SpecError::BadValue { key: key.into(), value: text.into(), wanted: wanted.into() };
+        text.parse().ok().filter(valid).ok_or_else(refusal)
+    }
+
+    pub fn within<T>(&self, key: &str, range: RangeInclusive<T>) -> Result<T, SpecError>
+    where
+        T: FromStr + PartialOrd + std::fmt::Display,
+    {
+        self.checked(key, &format!("from {} to {}", range.start(), range.end()), |value| {
+            range.contains(value)
+        })
+    }
+
+    pub fn flag(&self, key: &str) -> Result<bool, SpecError> {
+        self.checked(key, "true or false", |_| true)
+    }
+
+    pub fn bits(&self) -> Result<u8, SpecError> {
+        self.within(BITS.key, table::BITS)
+    }
+}
