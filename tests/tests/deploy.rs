@@ -85,6 +85,7 @@ fn prometheus_sees_a_drill_fires_its_alerts_and_answers_the_dashboard() {
 
     let remote = format!("--token {TOKEN} --to {}", server.url());
     scratch.ok(&format!("simulate orders --events 7000 {remote}"));
+    scratch.ok(&format!("simulate abc --events 100 {remote}"));
     scratch
         .write("d.toml", "stream.journal = 'orders'\nfaults = [{ kind = 'flipped', events = '5001-6000' }]");
     scratch.ok(&format!("drill d.toml --rate 200 {}", remote.replace("--to ", "--server ")));
@@ -140,6 +141,7 @@ fn no_request_that_the_document_suggests_is_a_server_error() {
     for name in ["returns", "drill-fuzz"] {
         scratch.ok(&format!("simulate orders --events 3000 --to {}/v1/models/{name}", server.url()));
     }
+    scratch.ok(&format!("simulate coupons --events 100 --to {}", server.url()));
     let mut document = server.call("GET /openapi.json", &[], "").json();
     // A model that is lent answers 503 for a moment, as it should.
     document["paths"].as_object_mut().unwrap().remove("/v1/models/{name}/lend");
@@ -153,7 +155,7 @@ fn no_request_that_the_document_suggests_is_a_server_error() {
     // A name drawn at random would hardly ever get past 404.
     parameters
         .filter(|parameter| parameter["name"] == "name")
-        .for_each(|name| name["schema"] = json!({"enum": ["returns", "drill-fuzz", "new"]}));
+        .for_each(|name| name["schema"] = json!({"enum": ["returns", "drill-fuzz", "coupons", "new"]}));
     scratch.write("openapi.json", document.to_string());
     let mut fuzzer = Command::new("schemathesis");
     fuzzer.args([
@@ -172,4 +174,5 @@ fn no_request_that_the_document_suggests_is_a_server_error() {
     passes(fuzzer.current_dir(scratch.path("")).env("NO_PROXY", "127.0.0.1"), "");
     assert!(!scratch.read("server.log").contains("ERROR"), "{}", scratch.read("server.log"));
     scratch.ok("verify returns");
+    scratch.ok("verify coupons");
 }

@@ -1,4 +1,4 @@
-//! What the README and `config/` show is run as it stands.
+//! What the manual and `config/` show is run as it stands.
 
 use std::process::Command;
 
@@ -15,16 +15,17 @@ fn the_demo_ends_on_matching_fingerprints() {
 }
 
 #[test]
-fn the_readmes_commands_run() {
-    let (scratch, readme) =
-        (Scratch::default(), std::fs::read_to_string(workspace().join("README.md")).unwrap());
-    let script: String =
-        readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert!(script.lines().count() > 5, "{script}");
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-ec", &script]).current_dir(scratch.path("")).env_clear();
-    let output = shell.env("PATH", binary().parent().unwrap()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+fn the_manuals_commands_run() {
+    for page in ["README.md", "docs/decisions.md"] {
+        let (scratch, text) = (Scratch::default(), std::fs::read_to_string(workspace().join(page)).unwrap());
+        let script: String =
+            text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+        assert!(script.lines().count() > 5, "{script}");
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-ec", &script]).current_dir(scratch.path("")).env_clear();
+        let output = shell.env("PATH", binary().parent().unwrap()).output().unwrap();
+        assert!(output.status.success(), "{page}: {}", String::from_utf8_lossy(&output.stderr));
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn an_exposed_address_needs_tokens() {
 }
 
 #[test]
-fn an_application_token_can_only_predict_learn_and_look() {
+fn an_application_token_can_only_predict_decide_learn_and_look() {
     let scratch = with_tokens("");
     let server = scratch.serve("--config c.toml");
     let [app, admin] = [APP, ADMIN].map(|token| format!("Authorization: Bearer {token}"));
@@ -68,9 +68,15 @@ fn an_application_token_can_only_predict_learn_and_look() {
         "GET /m",
         "GET /metrics",
         "GET /readyz",
+        "POST /m/decide",
         "POST /m/label",
         "POST /m/learn",
+        "POST /m/personalizer/v1.0/events/{event}/activate",
+        "POST /m/personalizer/v1.0/events/{event}/reward",
+        "POST /m/personalizer/v1.0/rank",
         "POST /m/predict",
+        "POST /m/prefer",
+        "POST /m/reward",
     ];
     assert_eq!(open_to[1], for_apps);
 
@@ -138,7 +144,8 @@ fn each_limit_is_refused_by_name() {
         .post_csv("", &format!("y\n{}", (0..1000).map(|class| format!("c{class}\n")).collect::<String>()))
         .json();
     server.post("learn", json!({"features": {}, "target": "more"})).is(422, "limit of 1000 classes");
-    server.post("predict", json!({"id": 1, "features": {}})).is(429, "limit of 1.0 KiB");
+    (0..16).for_each(|id| drop(server.post("predict", json!({"id": id, "features": {}})).json()));
+    server.post("predict", json!({"id": 16, "features": {}})).is(429, "limit of 1.0 KiB");
     server.post("learn", json!({"features": {}, "traget": 1})).is(422, "unknown field `traget`");
 }
 

@@ -1,17 +1,19 @@
 //! The command line.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use eddy_core::Task;
+use eddy_core::bandit::{Combine, Explorer};
 use eddy_core::rules::Rule;
 use eddy_core::spec::{DateOrder, GuardMode, Options, Setting};
 use eddy_formats::Format;
 use eddy_formats::value::DecimalMark;
 use eddy_lab::faults::Fault;
+use eddy_lab::games::{Contender, Feedback};
 use eddy_stream::orders::Listing;
 use eddy_stream::when::{self, Age};
 use jiff::Timestamp;
@@ -140,6 +142,21 @@ pub enum Command {
         #[command(flatten)]
         action: ActionArgs,
     },
+    /// Set the share of a bandit's decisions that its policy gets, beside your rule
+    #[command(after_help = "Example: eddy rollout coupons 0.25")]
+    Rollout {
+        name: String,
+        /// From 0, at which it only watches and learns, to 1
+        #[arg(value_parser = share)]
+        share: f64,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Estimate what another policy would have earned on a log of decisions, or on a stored bandit's
+    #[command(
+        after_help = "Example: eddy ope log.csv --action item --reward click --probability p --policy uniform"
+    )]
+    Ope(Ope),
     /// Check every checksum, replay the journal and compare fingerprints
     Verify { name: String },
     /// Write a version and its spec as one file
@@ -157,7 +174,7 @@ pub enum Command {
         /// The file to read, or - for standard input
         file: PathBuf,
     },
-    /// Write a simulated stream, or your own with faults in it, to standard output
+    /// Write a simulated stream, or your own with faults in it; or play a bandit's scenario
     #[command(
         after_help = "Example: eddy simulate orders --events 50000 --fault flipped:20001-21000 > orders.csv"
     )]
@@ -165,7 +182,7 @@ pub enum Command {
     /// Rehearse faults on a throwaway model, or run replay tests
     #[command(after_help = "Example: eddy drill config/drills/*.toml")]
     Drill(Drills),
-    /// List the learners and their settings
+    /// List the learners and the explorers, with their settings
     Learners,
     /// Serve every model in the store over HTTP
     #[command(
@@ -214,6 +231,21 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected events a second, of at least 0.01")
 }
 
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a share from 0 to 1")
+}
+
+#[derive(Args)]
+pub struct Ope {
+    /// uniform, baseline, action:ID, or learned, which learns as it goes under the spec; an explorer's name is that too
+    #[arg(long, default_value = "learned")]
+    pub policy: String,
+    #[command(flatten)]
+    pub input: InputArgs,
+    #[command(flatten)]
+    pub spec: SpecArgs,
+}
+
 #[derive(Args)]
 pub struct Learn {
     pub name: String,
@@ -250,13 +282,16 @@ pub struct Events {
     /// Add each event's number and time of arrival, as `_event` and `_arrived`
     #[arg(long)]
     pub numbered: bool,
+    /// jsonl, or for a bandit dsjson [default: jsonl]
+    #[arg(long)]
+    pub format: Option<Format>,
     #[command(flatten)]
     pub filter: FilterArgs,
 }
 
 #[derive(Args)]
 pub struct Simulate {
-    /// orders, churn, demand, or a file of your own
+    /// orders, churn or demand; for a bandit coupons, abc or gridworld; or a file of your own
     #[arg(value_name = "SCENARIO|FILE")]
     pub stream: String,
     /// [default: 10000, or the whole file]
@@ -264,7 +299,7 @@ pub struct Simulate {
     pub events: Option<u64>,
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
-    /// What to write: csv, tsv or jsonl [default: csv, or jsonl for a file that is not a table]
+    /// What to write: csv, tsv, jsonl or dsjson [default: csv; jsonl for a file that is not a table; scores for a bandit]
     #[arg(long)]
     pub format: Option<Format>,
     /// Such as flipped:2001-3000 or unit:2001-3000,column=amount,where=source=app; repeat it for more
@@ -282,9 +317,42 @@ pub struct Simulate {
     /// A file's column of labels
     #[arg(long, value_name = "COL")]
     pub target: Option<String>,
-    /// classify or regress [default: guessed]
+    /// classify or regress; decide plays a file's classes as actions [default: guessed]
     #[arg(long)]
     pub task: Option<Task>,
+    #[command(flatten)]
+    pub play: Play,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For a bandit")]
+pub struct Play {
+    /// Such as epsilon,epsilon=0.2; repeat it for more [default: all, or squarecb for a log or a server]
+    #[arg(long = "explorer", value_name = "NAME[,KEY=VALUE]")]
+    pub explorers: Vec<Contender>,
+    /// Give the mean over this many seeds
+    #[arg(long, value_name = "N")]
+    pub runs: Option<NonZeroU64>,
+    /// Start beside the scenario's rule, and give the policy these shares in stages of equal length
+    #[arg(long, value_name = "SHARES", value_delimiter = ',', value_parser = share)]
+    pub rollout: Vec<f64>,
+    /// rewards or preferences [default: rewards]
+    #[arg(long)]
+    pub feedback: Option<Feedback>,
+    /// How many decisions are made before a reward is learned [default: 0]
+    #[arg(long, value_name = "N")]
+    pub delay: Option<usize>,
+}
+
+impl Play {
+    pub fn is_given(&self) -> bool {
+        let Self { explorers, runs, rollout, feedback, delay } = self;
+        !explorers.is_empty()
+            || runs.is_some()
+            || !rollout.is_empty()
+            || feedback.is_some()
+            || delay.is_some()
+    }
 }
 
 #[derive(Args)]
@@ -321,7 +389,7 @@ pub struct InputArgs {
     /// A file, which may be compressed with gzip or zstd, or - for standard input
     #[arg(help_heading = None::<&str>)]
     pub file: PathBuf,
-    /// csv, tsv, jsonl, vw or libsvm [default: by its name or first line]
+    /// csv, tsv, jsonl, vw, libsvm or dsjson [default: by its name or first line]
     #[arg(long)]
     pub format: Option<Format>,
     /// Wait at the end of the file for more lines, until interrupted
@@ -340,24 +408,30 @@ pub struct InputArgs {
 
 /// What `eval` and `learn` share.
 #[derive(Args)]
-#[command(next_help_heading = "Spec")]
 pub struct RunArgs {
     /// Write what was predicted for each event, before it was learned, as CSV
     #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     pub predictions: Option<PathBuf>,
+    #[command(flatten)]
+    pub spec: SpecArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Spec")]
+pub struct SpecArgs {
     /// Use the spec of a stored model, or of a [models.NAME] table
     #[arg(long, value_name = "NAME")]
     pub like: Option<String>,
     /// The column to predict
     #[arg(long, value_name = "COL")]
     target: Option<String>,
-    /// classify or regress [default: guessed]
+    /// classify, regress or decide [default: guessed]
     #[arg(long)]
     task: Option<Task>,
     /// See `eddy learners` [default: linear]
     #[arg(long, value_name = "NAME")]
     learner: Option<String>,
-    /// A setting of the learner; repeat it for more
+    /// A setting of the learner or the explorer; repeat it for more
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, Setting)>,
     /// For learners that draw at random
@@ -384,7 +458,7 @@ pub struct RunArgs {
     /// The column that says how much each row counts
     #[arg(long, value_name = "COL")]
     weight: Option<String>,
-    /// The column with your own rule's prediction, to be scored beside the model
+    /// The column with your own rule's prediction or action, to be scored beside the model
     #[arg(long, value_name = "COL")]
     baseline: Option<String>,
     /// The class that precision, recall and PR-AUC are about
@@ -393,7 +467,33 @@ pub struct RunArgs {
     /// Reject rows that break it: amount=0..5000, 'source=web|app' or id=required; repeat it for more
     #[arg(long = "rule", value_name = "COL=RULE", value_parser = rule)]
     rules: Vec<(String, Rule<Setting>)>,
+    /// A table's column of the actions that were shown [default: action]
+    #[arg(long, value_name = "COL", help_heading = BANDIT)]
+    action: Option<String>,
+    /// Its column of rewards [default: reward]
+    #[arg(long, value_name = "COL", help_heading = BANDIT, conflicts_with = "target")]
+    reward: Option<String>,
+    /// Its column of the probabilities that those actions had [default: probability]
+    #[arg(long, value_name = "COL", help_heading = BANDIT)]
+    probability: Option<String>,
+    /// squarecb, epsilon, softmax, ucb, thompson or gradient [default: squarecb]
+    #[arg(long, value_name = "NAME", help_heading = BANDIT)]
+    explorer: Option<Explorer>,
+    /// How long a served decision waits for its reward [default: 10m]
+    #[arg(long, value_name = "AGE", help_heading = BANDIT)]
+    reward_window: Option<Age>,
+    /// What it is learned with if none comes: a number, or none [default: 0]
+    #[arg(long, value_name = "N", help_heading = BANDIT, allow_hyphen_values = true)]
+    default_reward: Option<Setting>,
+    /// first or sum: what becomes of several [default: first]
+    #[arg(long, value_name = "HOW", help_heading = BANDIT)]
+    rewards: Option<Combine>,
+    /// The policy's share beside your rule [default: 1]
+    #[arg(long, value_name = "SHARE", help_heading = BANDIT, value_parser = share)]
+    rollout: Option<f64>,
 }
+
+const BANDIT: &str = "Spec of a bandit";
 
 fn rule(text: &str) -> Result<(String, Rule<Setting>), String> {
     let (column, rule) = text.split_once('=').ok_or("expected COLUMN=RULE, such as amount=0..5000")?;
@@ -406,7 +506,7 @@ fn setting(text: &str) -> Result<(String, Setting), &'static str> {
     Ok((key.trim().into(), value))
 }
 
-impl RunArgs {
+impl SpecArgs {
     pub fn options(&self) -> Options {
         let mut rules = BTreeMap::<_, Rule<Setting>>::new();
         for (column, rule) in self.rules.clone() {
@@ -428,6 +528,14 @@ impl RunArgs {
             text: self.text.clone(),
             ignore: self.ignore.clone(),
             rules,
+            action: self.action.clone(),
+            reward: self.reward.clone(),
+            probability: self.probability.clone(),
+            explorer: self.explorer,
+            reward_window: self.reward_window,
+            default_reward: self.default_reward.clone(),
+            rewards: self.rewards,
+            rollout: self.rollout,
             ..Options::default()
         }
     }

@@ -48,6 +48,7 @@ fn of_input(error: &InputError) -> Verdict {
         InputError::AmbiguousNumber { .. } => {
             "give --decimal comma or --decimal point, or read the column with --categorical"
         }
+        InputError::DecisionsForAnotherTask(_) => "give --task decide",
         InputError::JsonDocument => "`jq -c '.[]'` turns an array into JSON Lines",
         InputError::Unsupported(_) => "save it as CSV or JSON Lines",
         InputError::TooManyColumns(_) => "VW text and LIBSVM take any number of features",

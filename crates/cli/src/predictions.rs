@@ -1,5 +1,6 @@
 //! Predictions as CSV or JSON Lines, one row for each event, rejected ones too.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
 use eddy_core::Task;
@@ -26,6 +27,9 @@ pub struct Predictions {
 }
 
 fn cell(text: &str) -> io::Result<String> {
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return Ok(text.into());
+    }
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record([&*inert(text)]).map_err(io_error)?;
     writer.flush()?;
@@ -43,6 +47,8 @@ impl Predictions {
         let more = match (detail, task) {
             (Detail::Outcome, Task::Classify) => ",probability,target".into(),
             (Detail::Outcome, Task::Regress) => ",target".into(),
+            (Detail::Outcome, Task::Decide) => ",probability,action,reward".into(),
+            (_, Task::Decide) => ",probability".into(),
             _ => classes
                 .iter()
                 .map(|class| Ok(format!(",{}", cell(&format!("p_{class}"))?)))
@@ -66,7 +72,9 @@ impl Predictions {
         }
         self.out.write_all(itoa::Buffer::new().format(served.event).as_bytes())?;
         let (prediction, target) = (served.prediction, served.block.target(served.row));
-        if self.task == Task::Regress {
+        if self.task == Task::Decide {
+            return self.decision(served);
+        } else if self.task == Task::Regress {
             self.number(prediction.map(|prediction| prediction.value))?;
             if self.detail == Detail::Outcome {
                 self.number(target)?;
@@ -86,6 +94,23 @@ impl Predictions {
                 label.and_then(|label| served.classes.iter().position(|class| class == label)),
                 served.classes,
             )?;
+        }
+        self.out.write_all(b"\n")
+    }
+
+    /// The action that the policy was likeliest to choose, and then what the log says.
+    fn decision(&mut self, served: &Served) -> io::Result<()> {
+        let Served { block, row, prediction, .. } = served;
+        let likeliest =
+            prediction.and_then(|prediction| prediction.class().map(|at| (at, prediction.probabilities[at])));
+        let word = |out: &mut BufWriter<_>, text: Option<Cow<str>>| {
+            write!(out, ",{}", text.map_or(Ok(String::new()), |text| cell(&text))?)
+        };
+        word(&mut self.out, likeliest.map(|(place, _)| served.action(place)))?;
+        self.number(likeliest.map(|(_, chance)| chance as f32))?;
+        if self.detail == Detail::Outcome {
+            word(&mut self.out, block.action(*row).map(String::from_utf8_lossy))?;
+            self.number(block.target(*row))?;
         }
         self.out.write_all(b"\n")
     }
@@ -114,6 +139,13 @@ impl Predictions {
                     served.block.rejection(served.row).map(|rejection| rejection.reason.clone()).into()
             }
             (Some(prediction), Task::Regress) => object["prediction"] = prediction.value.into(),
+            (Some(prediction), Task::Decide) => {
+                object["prediction"] = prediction.class().map(|place| served.action(place)).into();
+                object["probabilities"] = (0..)
+                    .zip(&prediction.probabilities)
+                    .map(|(at, &chance)| (served.action(at), chance))
+                    .collect();
+            }
             (Some(prediction), Task::Classify) => {
                 object["prediction"] = prediction.class().map(|class| served.classes[class].clone()).into();
                 object["probabilities"] =

@@ -1,6 +1,7 @@
 //! What only the command line shows, as lines of text.
 
 use eddy_core::{Kind, Spec, Task};
+use eddy_formats::decisions;
 use eddy_stream::text::incident;
 
 pub fn some_of(names: &[&str]) -> String {
@@ -9,13 +10,16 @@ pub fn some_of(names: &[&str]) -> String {
 
 /// What was guessed, each line with the flag that changes it.
 pub fn guessed(spec: &Spec) -> Vec<String> {
-    let other = if spec.task == Task::Classify { Task::Regress } else { Task::Classify };
-    let mut lines = vec![format!(
-        "{:<12} {} `{}` with {}  (or --task {other})",
-        "task", spec.task, spec.target, spec.learner
-    )];
+    let other = match spec.task {
+        Task::Classify => "--task regress",
+        Task::Regress => "--task classify",
+        Task::Decide => "--explorer NAME",
+    };
+    let mut lines = vec![format!("{:<12} {}  (or {other})", "task", eddy_stream::text::job(spec))];
     for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::Target) {
-        if let names @ [_, ..] = &spec.columns_of(kind).collect::<Vec<_>>()[..] {
+        if let names @ [_, ..] =
+            &spec.columns_of(kind).filter(|&name| name != decisions::ID).collect::<Vec<_>>()[..]
+        {
             lines.push(format!("{kind:<12} {}", some_of(names)));
         }
     }

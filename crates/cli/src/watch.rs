@@ -59,6 +59,11 @@ impl Watch {
         });
     }
 
+    /// It goes on watching, while `other` is shown the predictions.
+    pub fn beside<'a>(&'a mut self, other: &'a mut dyn Observer) -> impl Observer {
+        Beside(self, other)
+    }
+
     /// Ends a run that read `rows` rows. One that rejected most of them has failed, unless it was live.
     pub fn finish(mut self, rows: u64, live: bool) -> anyhow::Result<()> {
         self.bar.finish_and_clear();
@@ -88,6 +93,26 @@ pub fn mostly_rejected(source: &str, rejected: u64, rows: u64, first_reason: &st
         count(rows)
     ))
     .hint("check --format and --task, and the types of the columns")
+}
+
+struct Beside<'a>(&'a mut Watch, &'a mut dyn Observer);
+
+impl Observer for Beside<'_> {
+    fn wants_predictions(&self) -> bool {
+        true
+    }
+
+    fn served(&mut self, served: Served) -> io::Result<()> {
+        self.1.served(served)
+    }
+
+    fn rejected(&mut self, event: u64, line: Option<u64>, reason: &str) {
+        self.0.rejected(event, line, reason);
+    }
+
+    fn progress(&mut self, events: u64, _: Option<&Scorer>, caught_up: bool) -> io::Result<()> {
+        self.0.progress(events, None, caught_up)
+    }
 }
 
 impl Observer for Watch {

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::features::Batch;
+use crate::offers::Offers;
 use crate::spec::{Kind, Spec, Task};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -174,6 +176,9 @@ pub struct Block {
     pub classes: Vec<String>,
     /// In row order.
     pub rejections: Vec<Rejection>,
+    pub offers: Offers,
+    /// The contexts that decisions led to, in the same layout.
+    pub next: Option<Box<Batch>>,
 }
 
 impl Block {
@@ -183,7 +188,23 @@ impl Block {
         self.sparse.ends.clear();
         self.classes.clear();
         self.rejections.clear();
+        self.offers.clear();
+        self.next = None;
         self.discard_open_row();
+    }
+
+    pub fn next_mut(&mut self) -> &mut Block {
+        let empty = || Block { layout: self.layout.clone(), ..Block::default() };
+        &mut self.next.get_or_insert_with(|| Box::new(empty().into())).block
+    }
+
+    /// Gives the open row all that a row of `from` has outside its columns.
+    pub fn copy_uncolumned(&mut self, from: &Block, row: usize) {
+        for at in from.sparse.row(row) {
+            self.sparse.names.push(from.sparse.names.get(at));
+            self.sparse.values.push(from.sparse.values[at]);
+        }
+        self.copy_offers(from, row);
     }
 
     #[inline]
@@ -204,6 +225,8 @@ impl Block {
         self.words.truncate(self.rows() * self.layout.words.len());
         self.sparse.names.truncate(features);
         self.sparse.values.truncate(features);
+        self.offers.truncate(self.rows());
+        self.next.iter_mut().for_each(|next| next.block.discard_open_row());
     }
 
     /// Adds a rejected row in place of the open one.

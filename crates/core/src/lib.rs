@@ -3,9 +3,10 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | [`spec`], [`rules`] | What a model learns, and the role and limits of each column |
-//! | [`block`] | Events as they came, many to a buffer |
+//! | [`block`], [`offers`] | Events as they came, many to a buffer; the actions of those that are decisions |
 //! | [`features`] | Events as learners see them: scaled numbers and hashed tokens |
 //! | [`learner`], [`learners`], [`settings`] | The trait, the registry of all that implement it, and what `--set` reads |
+//! | [`bandit`] | Expects a reward of each action, and explores |
 //! | [`model`] | All that events teach, and its fingerprint |
 //! | [`view`] | Frozen copies of a model that is still learning |
 //! | [`metrics`] | Test-then-train scores beside the baselines |
@@ -13,6 +14,7 @@
 //! | [`codec`] | The one binary encoding |
 //! | [`simd`] | The choice of vector instructions |
 
+pub mod bandit;
 pub mod block;
 pub mod codec;
 pub mod detectors;
@@ -21,6 +23,7 @@ pub mod learner;
 pub mod learners;
 pub mod metrics;
 pub mod model;
+pub mod offers;
 pub mod rules;
 pub mod settings;
 pub mod simd;

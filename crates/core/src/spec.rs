@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
+use crate::bandit::{self, Combine, Explorer, Terms};
 use crate::rules::Rule;
 
 pub const MAX_COLUMNS: usize = 4096;
@@ -54,6 +56,7 @@ named_enum! {
     pub enum Task {
         Classify = "classify",
         Regress = "regress",
+ Decide = "decide",
     }
 }
 
@@ -62,10 +65,14 @@ named_enum! {
     pub enum Kind {
         Numeric = "numeric",
         Time = "time",
+ /// The probability with which a decision's action was shown.
+ Probability = "probability",
         Weight = "weight",
         Target = "target",
         Categorical = "categorical",
         Text = "text",
+ /// The action that a decision showed.
+ Action = "action",
         /// The prediction of the user's own rule.
         Baseline = "baseline",
         /// Journalled and open to filters, but not learned from.
@@ -118,6 +125,7 @@ pub struct Spec {
     pub columns: BTreeMap<String, Kind>,
     /// By column. They decide which rows are taken, so unlike the rest they may change.
     pub rules: BTreeMap<String, Rule>,
+    pub bandit: Option<Terms>,
 }
 
 impl Spec {
@@ -132,12 +140,22 @@ impl Spec {
             lag: 0,
             time: None,
             positive: None,
-            numeric_target: task == Task::Regress,
+            numeric_target: task != Task::Classify,
             sparse: false,
             date_order: None,
             columns: BTreeMap::from([(target.into(), Kind::Target)]),
             rules: BTreeMap::new(),
+            bandit: (task == Task::Decide).then(Terms::default),
         }
+    }
+
+    /// That of the arithmetic which this spec is learned by.
+    pub fn revision(&self) -> Result<u32, SpecError> {
+        Ok(if self.task == Task::Decide {
+            bandit::REVISION
+        } else {
+            crate::learners::find(&self.learner)?.revision
+        })
     }
 
     pub fn column_names(&self) -> Vec<&str> {
@@ -179,6 +197,15 @@ pub struct Options {
     pub guard: Option<GuardMode>,
     /// The most events for which the guard disbelieves labels.
     pub hold: Option<u64>,
+    /// A log's columns. `reward` is another name for `target`.
+    pub action: Option<String>,
+    pub reward: Option<String>,
+    pub probability: Option<String>,
+    pub explorer: Option<Explorer>,
+    pub reward_window: Option<Age>,
+    pub default_reward: Option<Setting>,
+    pub rewards: Option<Combine>,
+    pub rollout: Option<f64>,
 }
 
 impl Options {
@@ -206,13 +233,39 @@ impl Options {
             rules: fallback.rules,
             guard: self.guard.or(fallback.guard),
             hold: self.hold.or(fallback.hold),
+            action: self.action.or(fallback.action),
+            reward: self.reward.or(fallback.reward),
+            probability: self.probability.or(fallback.probability),
+            explorer: self.explorer.or(fallback.explorer),
+            reward_window: self.reward_window.or(fallback.reward_window),
+            default_reward: self.default_reward.or(fallback.default_reward),
+            rewards: self.rewards.or(fallback.rewards),
+            rollout: self.rollout.or(fallback.rollout),
         }
+    }
+
+    /// The first key that is given and that only a bandit has.
+    pub fn bandit_key(&self) -> Option<&'static str> {
+        let keys = [
+            ("action", self.action.is_some()),
+            ("reward", self.reward.is_some()),
+            ("probability", self.probability.is_some()),
+            ("explorer", self.explorer.is_some()),
+            ("reward_window", self.reward_window.is_some()),
+            ("default_reward", self.default_reward.is_some()),
+            ("rewards", self.rewards.is_some()),
+            ("rollout", self.rollout.is_some()),
+        ];
+        keys.into_iter().find_map(|(key, is_given)| is_given.then_some(key))
     }
 
     /// Each column that is named, with the role that it is given.
     pub fn roles(&self) -> impl Iterator<Item = (&str, Kind)> {
         [
             (self.target.as_slice(), Kind::Target),
+            (self.reward.as_slice(), Kind::Target),
+            (self.action.as_slice(), Kind::Action),
+            (self.probability.as_slice(), Kind::Probability),
             (self.time.as_slice(), Kind::Time),
             (self.weight.as_slice(), Kind::Weight),
             (self.baseline.as_slice(), Kind::Baseline),
@@ -260,6 +313,30 @@ impl FromStr for Setting {
     }
 }
 
+/// A length of time, such as `30d` or `12h`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Age(pub SignedDuration);
+
+impl FromStr for Age {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let duration =
+            text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let age = duration.ok().filter(SignedDuration::is_positive).map(Age);
+        age.ok_or_else(|| format!("`{text}` is not a length of time such as 30d or 12h"))
+    }
+}
+
+impl TryFrom<String> for Age {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
     #[error("there is no learner `{name}`; there are {known}")]
@@ -268,4 +345,6 @@ pub enum SpecError {
     UnknownSetting { learner: String, key: String, known: String },
     #[error("`{key}` cannot be `{value}`: it must be {wanted}")]
     BadValue { key: String, value: String, wanted: String },
+    #[error("`{key}` is only for the task `decide`, and this one is `{task}`")]
+    NotABandit { key: &'static str, task: Task },
 }

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::csv::quoted;
 use crate::source::{Fill, Source};
+use crate::vw::adf;
 
 pub const MAX_ROW_BYTES: usize = 4 << 20;
 /// A chunk and the block made from it fit in a core's own cache.
@@ -65,10 +66,18 @@ impl Chunk {
     }
 }
 
+/// What ends a record.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Ending {
+    LineEnd,
+    /// With the delimiter of a format in which a quoted cell may hold line ends.
+    UnquotedLineEnd(u8),
+    BlankLine,
+}
+
 pub struct Chunks {
     source: Source,
-    /// The delimiter of a format in which a quoted cell may hold line ends.
-    quoting: Option<u8>,
+    ending: Ending,
     /// Lines end in a bare carriage return.
     returns_only: bool,
     carry: Vec<u8>,
@@ -84,13 +93,13 @@ impl Chunks {
     pub(crate) fn new(
         source: Source,
         header: &[u8],
-        quoting: Option<u8>,
+        ending: Ending,
         returns_only: bool,
         width: usize,
     ) -> Self {
         let mut chunks = Self {
             source,
-            quoting,
+            ending,
             returns_only,
             carry: Vec::new(),
             hasher: Some(Xxh3Default::new()),
@@ -226,10 +235,15 @@ impl Chunks {
         while count > lines {
             (end, count) = (last_line_end(end - 1), count - 1);
         }
-        match self.quoting.map(|delimiter| quoted::record_boundary(bytes, end, delimiter, no_more)) {
-            Some(boundary) if boundary != end => (boundary, line_ends(&bytes[..boundary])),
-            _ => (end, count),
-        }
+        let boundary = match self.ending {
+            Ending::LineEnd => end,
+            Ending::UnquotedLineEnd(delimiter) => quoted::record_boundary(bytes, end, delimiter, no_more),
+            Ending::BlankLine => adf::record_boundary(bytes, end),
+        };
+        (
+            boundary,
+            count + line_ends(&bytes[end..boundary.max(end)]) - line_ends(&bytes[boundary.min(end)..end]),
+        )
     }
 
     fn skip_long_row(&mut self, chunk: &mut Chunk, filled: usize) -> io::Result<bool> {

@@ -5,11 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use eddy_core::spec::{DateOrder, MAX_COLUMNS, Options, Setting};
-use eddy_core::{Kind, Spec, Task};
+use eddy_core::{Kind, Spec, SpecError, Task};
 
 use crate::parser::Cells;
 use crate::value::{DecimalMark, Notation, is_missing, ungroup};
-use crate::{InputError, jsonl, time, vw, write};
+use crate::{InputError, decisions, jsonl, time, vw, write};
 
 /// A whole-number target with more values than this is a quantity.
 const MOST_NUMBERED_CLASSES: usize = 20;
@@ -176,6 +176,7 @@ pub fn kind_of_new_column(spec: &Spec, name: &str, values: &[&str], notation: No
     match name {
         vw::WEIGHT if spec.columns_of(Kind::Weight).next().is_none() => Kind::Weight,
         vw::WEIGHT | vw::BASE | vw::TAG => Kind::Ignored,
+        decisions::ID if spec.task == Task::Decide => Kind::Ignored,
         _ if name.starts_with(UNNAMED) || write::NOTES.contains(&name) => Kind::Ignored,
         _ => kind_of(values, notation),
     }
@@ -225,25 +226,49 @@ pub fn named_roles(
     Ok(roles)
 }
 
+/// Every bandit has columns for a probability and an id, since it may come to make decisions of its own.
+fn add_roles_of_decisions(roles: &mut BTreeMap<String, Kind>, sample: &Sample) -> Result<(), InputError> {
+    let count = |wanted| roles.values().filter(|&&kind| kind == wanted).count();
+    if count(Kind::Target) > 1 {
+        let wanted = "the same column as `target`, which is another name for it".into();
+        return Err(
+            SpecError::BadValue { key: "reward".into(), value: "another column".into(), wanted }.into()
+        );
+    } else if count(Kind::Probability) == 0 {
+        let usual = resolve_column(decisions::PROBABILITY, sample.columns.keys())
+            .map_or(decisions::PROBABILITY, |name| name);
+        roles
+            .insert(if roles.contains_key(usual) { "_probability" } else { usual }.into(), Kind::Probability);
+    }
+    roles.entry(decisions::ID.into()).or_insert(Kind::Ignored);
+    Ok(())
+}
+
 /// A spec for the `roles` that were named, with the task guessed. It has no other columns yet.
 pub fn spec_for(
     options: &Options,
-    roles: BTreeMap<String, Kind>,
+    mut roles: BTreeMap<String, Kind>,
     sample: &Sample,
     notation: Notation,
 ) -> Result<Spec, InputError> {
+    if options.task == Some(Task::Decide) {
+        add_roles_of_decisions(&mut roles, sample)?;
+    }
     let named = |wanted| roles.iter().find(|(_, kind)| **kind == wanted).map(|(name, _)| name.clone());
     let columns = || listed(sample.columns.keys().map(String::as_str));
     let target = named(Kind::Target).ok_or_else(|| InputError::NoTarget { columns: columns() })?;
     let labels = sample.values(&target);
     let as_words = options.categorical.iter().any(|name| name.eq_ignore_ascii_case(&target));
     let (task, numeric_target) = match (options.task, task_of(&labels, notation)) {
-        (Some(Task::Regress), _) => (Task::Regress, true),
+        (Some(task @ (Task::Regress | Task::Decide)), _) => (task, true),
         _ if as_words => (Task::Classify, false),
         (None, _) if sample.rows == 0 => return Err(InputError::Empty),
         (None, _) if labels.is_empty() => return Err(InputError::NoLabels(target)),
         (asked, (guessed, numeric)) => (asked.unwrap_or(guessed), numeric),
     };
+    if let Some(key) = options.bandit_key().filter(|_| task != Task::Decide) {
+        return Err(SpecError::NotABandit { key, task }.into());
+    }
     let defaults = Spec::new(task, &target);
     Ok(Spec {
         learner: options.learner.clone().unwrap_or_else(|| defaults.learner.clone()),
@@ -259,6 +284,7 @@ pub fn spec_for(
         sparse: sample.is_sparse(),
         date_order: notation.date_order,
         columns: roles,
+        bandit: defaults.bandit.map(|terms| terms.with(options)).transpose()?,
         ..defaults
     })
 }
@@ -266,6 +292,11 @@ pub fn spec_for(
 /// A spec for a model that has seen no row. Its other columns are typed as they come.
 pub fn spec_without_rows(options: &Options) -> Result<Spec, InputError> {
     let (sample, notation) = (Sample::default(), Notation { decimal: None, date_order: options.date_order });
+    let options = &if options.task == Some(Task::Decide) {
+        decisions::with_usual_names(options)
+    } else {
+        options.clone()
+    };
     if options.task.is_none() || options.target.as_deref().is_none_or(|target| target.trim().is_empty()) {
         return Err(InputError::NoRowsToGuessFrom);
     }

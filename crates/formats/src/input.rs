@@ -1,12 +1,12 @@
 //! An opened input: its format, its first rows, and the way to the rest.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use eddy_core::spec::{DateOrder, Options};
-use eddy_core::{Kind, Spec};
+use eddy_core::{Kind, Spec, Task};
 use memchr::{memchr_iter, memrchr};
 
 use crate::chunks::{Chunk, Chunks, MAX_ROW_BYTES, line_ends, returns_to_line_ends};
@@ -17,7 +17,7 @@ use crate::parser::{Parser, Purpose, Syntax};
 use crate::source::{Fill, Origin, Source};
 use crate::value::{DecimalMark, Notation};
 use crate::vw::{self, Vw};
-use crate::{Format, InputError};
+use crate::{Format, InputError, decisions};
 
 /// How many rows the guess is made from, unless they are very long or slow to come.
 const SAMPLE_ROWS: usize = 1000;
@@ -39,13 +39,35 @@ pub struct ReadOptions {
 pub struct Input {
     options: ReadOptions,
     source: Source,
-    syntax: Syntax,
+    plain: Reading,
+    /// The same rows as a log of decisions, where that is another syntax.
+    deciding: OnceLock<Option<Reading>>,
     /// All that has been read. The rows start at `body`, and the sampled ones end at `sampled`.
     head: Vec<u8>,
     body: usize,
     sampled: usize,
     returns_only: bool,
+}
+
+struct Reading {
+    syntax: Syntax,
     sample: Sample,
+}
+
+impl Reading {
+    fn is_vw(&self) -> bool {
+        matches!(self.syntax, Syntax::Vw(_) | Syntax::Adf(_))
+    }
+
+    fn is_table(&self) -> bool {
+        matches!(self.syntax, Syntax::Csv(_))
+    }
+
+    /// Whether its rows list their actions, and so have no columns for what became of them.
+    fn lists_actions(&self) -> bool {
+        matches!(self.syntax, Syntax::Adf(_))
+            || !self.is_table() && self.sample.columns.contains_key(decisions::ID)
+    }
 }
 
 /// Reads enough for a sample, and says whether that was all.
@@ -81,6 +103,7 @@ fn format_of(name: &str, head: &[u8]) -> Result<Format, InputError> {
         ("csv", _) => Format::Csv,
         ("tsv" | "tab", _) => Format::Tsv,
         ("jsonl" | "ndjson" | "json", _) => Format::JsonLines,
+        ("dsjson", _) => Format::Dsjson,
         ("vw", _) => Format::Vw,
         ("libsvm" | "svm" | "svmlight", _) => Format::Libsvm,
         _ if first.trim_start().starts_with('{') => Format::JsonLines,
@@ -125,7 +148,9 @@ impl Input {
         };
         match whole.trim_ascii_start() {
             [] => return Err(InputError::Empty),
-            [b'[', ..] | [b'{', b'\r' | b'\n', ..] if format == Format::JsonLines => {
+            [b'[', ..] | [b'{', b'\r' | b'\n', ..]
+                if matches!(format, Format::JsonLines | Format::Dsjson) =>
+            {
                 return Err(InputError::JsonDocument);
             }
             _ => check_encoding(whole)?,
@@ -139,7 +164,7 @@ impl Input {
                 let (names, body) = (header.names.clone(), header.end);
                 (Syntax::Csv(Csv::new(header)), names, body)
             }
-            Format::JsonLines => (Syntax::JsonLines(JsonLines::default()), Vec::new(), 0),
+            Format::JsonLines | Format::Dsjson => (Syntax::JsonLines(JsonLines::default()), Vec::new(), 0),
             Format::Vw | Format::Libsvm => {
                 (Syntax::Vw(Vw::new(format == Format::Libsvm)), vec![vw::LABEL.into()], 0)
             }
@@ -147,16 +172,38 @@ impl Input {
         let sampled =
             memchr_iter(b'\n', &whole[body..]).nth(SAMPLE_ROWS - 1).map_or(whole.len(), |at| body + at + 1);
         let sample = Sample::of(&names, syntax.cells(&whole[body..sampled]));
-        Ok(Self { options: options.clone(), source, syntax, head, body, sampled, returns_only, sample })
+        let (plain, deciding) = (Reading { syntax, sample }, OnceLock::new());
+        Ok(Self { options: options.clone(), source, plain, deciding, head, body, sampled, returns_only })
     }
 
-    fn is_vw(&self) -> bool {
-        matches!(self.syntax, Syntax::Vw(_))
+    fn reading(&self, task: Option<Task>) -> &Reading {
+        let of_decisions = || {
+            let mut syntax = self.plain.syntax.of_decisions()?;
+            Some(Reading {
+                sample: Sample::of(&[], syntax.cells(&self.head[self.body..self.sampled])),
+                syntax,
+            })
+        };
+        let deciding = (task == Some(Task::Decide)).then(|| self.deciding.get_or_init(of_decisions).as_ref());
+        deciding.flatten().unwrap_or(&self.plain)
+    }
+
+    /// Whether the first rows can be nothing but a log of decisions.
+    fn shows_decisions(&self) -> bool {
+        let has = |start: &str| self.plain.sample.columns.keys().any(|name| name.starts_with(start));
+        let mut labels = self.head[..self.sampled].split(|&byte| byte == b'\n').take(50).map(|line| {
+            line.trim_ascii_start().split(|byte| b" \t|".contains(byte)).next().unwrap_or_default()
+        });
+        match self.plain.syntax {
+            Syntax::Vw(_) => labels.any(vw::adf::is_label),
+            Syntax::JsonLines(_) => has("c._multi.") || has("actions.0") && has(decisions::PROBABILITY),
+            _ => false,
+        }
     }
 
     /// A table's columns, in its own order.
     pub fn header(&self) -> Option<&[String]> {
-        if let Syntax::Csv(csv) = &self.syntax { Some(&csv.header.names) } else { None }
+        if let Syntax::Csv(csv) = &self.plain.syntax { Some(&csv.header.names) } else { None }
     }
 
     /// Whether rows may keep coming for ever.
@@ -166,7 +213,7 @@ impl Input {
 
     /// Whether the guess saw every row that has come.
     pub fn is_all_sampled(&self) -> bool {
-        self.sampled == self.head.len() && self.sample.rows < SAMPLE_ROWS
+        self.sampled == self.head.len() && self.plain.sample.rows < SAMPLE_ROWS
     }
 
     /// The rows that the guess is made from.
@@ -176,82 +223,89 @@ impl Input {
 
     fn notation(
         &self,
+        reading: &Reading,
         kind_of: impl Fn(&str) -> Option<Kind>,
         order: Option<DateOrder>,
     ) -> Result<Notation, InputError> {
-        let decimal = match (self.options.decimal, &self.syntax) {
-            (None, Syntax::Csv(_)) => {
-                self.sample.decimal_mark(|name| kind_of(name).is_none_or(Kind::is_number))?
-            }
-            (asked, Syntax::Csv(_)) => asked,
+        let decimal = match (self.options.decimal, reading.is_table()) {
+            (None, true) => reading.sample.decimal_mark(|name| kind_of(name).is_none_or(Kind::is_number))?,
+            (asked, true) => asked,
             _ => None,
         };
         let is_time = |name: &str| kind_of(name).is_none_or(|kind| kind == Kind::Time);
         let date_order = self
             .options
             .date_order
-            .map_or_else(|| self.sample.date_order(is_time, order), |order| Ok(Some(order)))?;
+            .map_or_else(|| reading.sample.date_order(is_time, order), |order| Ok(Some(order)))?;
         Ok(Notation { decimal, date_order })
     }
 
     /// Fills the gaps in `options` from the first rows.
     pub fn guess(&self, options: &Options) -> Result<Spec, InputError> {
-        let mut options = options.clone();
-        let asked_target = options.target.clone();
-        if self.is_vw() || (options.target.is_none() && self.sample.columns.contains_key(vw::LABEL)) {
+        let decides = || options.bandit_key().is_some() || options.target.is_none() && self.shows_decisions();
+        let task = options.task.or_else(|| decides().then_some(Task::Decide));
+        let (mut options, reading) = (Options { task, ..options.clone() }, self.reading(task));
+        let (asked_target, sample) = (options.target.clone(), &reading.sample);
+        if task == Some(Task::Decide) {
+            options = decisions::with_usual_names(&options);
+        } else if reading.is_vw() || (options.target.is_none() && sample.columns.contains_key(vw::LABEL)) {
             options.target = Some(vw::LABEL.into());
         }
-        let open = self.is_live() && !matches!(self.syntax, Syntax::Csv(_));
-        let roles = guess::named_roles(&options, &self.sample, open)?;
-        let notation = self.notation(|name| roles.get(name).copied(), options.date_order)?;
-        let mut spec = guess::spec_for(&options, roles, &self.sample, notation)?;
-        if self.is_vw() {
-            spec.sparse = true;
-            // The label has no name of its own, so it takes the one asked for.
-            if let Some(name) = asked_target {
-                spec.columns.remove(vw::LABEL);
-                spec.columns.insert(name.clone(), Kind::Target);
-                spec.target = name;
-            }
+        let open = self.is_live() && !reading.is_table() || reading.lists_actions();
+        let roles = guess::named_roles(&options, sample, open)?;
+        let notation = self.notation(reading, |name| roles.get(name).copied(), options.date_order)?;
+        let mut spec = guess::spec_for(&options, roles, sample, notation)?;
+        spec.sparse |= reading.is_vw();
+        // The label has no name of its own, so it takes the one asked for.
+        if let Some(name) = asked_target.filter(|_| reading.is_vw() && spec.target == vw::LABEL) {
+            spec.columns.remove(vw::LABEL);
+            spec.columns.insert(name.clone(), Kind::Target);
+            spec.target = name;
         }
-        guess::add_columns(&mut spec, &self.sample, notation, self.is_vw())?;
+        guess::add_columns(&mut spec, sample, notation, reading.is_vw())?;
         spec.rules = crate::resolve_rules(&spec, &options.rules)?;
         Ok(spec)
     }
 
     /// The features of `spec` that a table has no column for.
     pub fn absent_features<'a>(&self, spec: &'a Spec) -> Vec<&'a str> {
-        let is_table = matches!(self.syntax, Syntax::Csv(_));
-        spec.features().filter(|name| is_table && !self.sample.columns.contains_key(*name)).collect()
+        spec.features()
+            .filter(|name| self.plain.is_table() && !self.plain.sample.columns.contains_key(*name))
+            .collect()
     }
 
     /// A parser under `spec`, whose own spec has this input's new columns too.
     pub fn parser(&self, spec: &Spec, purpose: Purpose) -> Result<Parser, InputError> {
-        let has = |name: &str| self.sample.columns.contains_key(name);
-        if !self.is_vw() && !spec.sparse && self.sample.rows > 0 {
-            if purpose == Purpose::Learn && matches!(self.syntax, Syntax::Csv(_)) {
-                resolve_column(&spec.target, self.sample.columns.keys())?;
+        let reading = self.reading(Some(spec.task));
+        let (sample, has) = (&reading.sample, |name: &String| reading.sample.columns.contains_key(name));
+        if spec.task != Task::Decide && !has(&spec.target) | reading.is_vw() && self.shows_decisions() {
+            return Err(InputError::DecisionsForAnotherTask(spec.task));
+        } else if !reading.is_vw() && !reading.lists_actions() && !spec.sparse && sample.rows > 0 {
+            if purpose == Purpose::Learn && reading.is_table() {
+                for name in spec.columns_of(Kind::Action).chain([&*spec.target]) {
+                    resolve_column(name, sample.columns.keys())?;
+                }
             }
-            let some_names = !self.sample.columns.is_empty() && spec.features().next().is_some();
-            if some_names && !spec.columns.keys().any(|name| has(name)) {
+            let some_names = !sample.columns.is_empty() && spec.features().next().is_some();
+            if some_names && !spec.columns.keys().any(has) {
                 return Err(InputError::NothingInCommon { columns: guess::listed(spec.features()) });
             }
         }
         let unknown = (purpose == Purpose::Predict).then_some(Kind::Ignored);
-        let notation = self.notation(|name| spec.columns.get(name).copied().or(unknown), spec.date_order)?;
+        let notation =
+            self.notation(reading, |name| spec.columns.get(name).copied().or(unknown), spec.date_order)?;
         let mut spec = spec.clone();
         // A sparse model has no new columns: other names are hashed features.
-        if purpose == Purpose::Learn && !spec.sparse && !self.is_vw() {
-            guess::add_columns(&mut spec, &self.sample, notation, false)?;
+        if purpose == Purpose::Learn && !spec.sparse && !reading.is_vw() {
+            guess::add_columns(&mut spec, sample, notation, false)?;
         }
-        Ok(Parser::new(self.syntax.clone(), Arc::new(spec), notation, purpose))
+        Ok(Parser::new(reading.syntax.clone(), Arc::new(spec), notation, purpose))
     }
 
     /// All the rows, from the first.
     pub fn into_chunks(mut self, parser: &Parser) -> Chunks {
         self.source.unread(self.head.split_off(self.body));
-        let quoting = if let Syntax::Csv(csv) = &self.syntax { Some(csv.header.delimiter) } else { None };
-        Chunks::new(self.source, &self.head, quoting, self.returns_only, parser.spec().columns.len())
+        Chunks::new(self.source, &self.head, parser.ending(), self.returns_only, parser.spec().columns.len())
     }
 }
 

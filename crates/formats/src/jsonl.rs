@@ -18,7 +18,7 @@ use crate::scan::{Line, Separators, after};
 use crate::sink::{Refusal, Sink};
 use crate::write::{NOTES, SPARSE};
 
-const MAX_DEPTH: usize = 16;
+pub const MAX_DEPTH: usize = 16;
 
 /// An object's members in order, repeats included.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -44,30 +44,32 @@ impl<'de> Visitor<'de> for Members<'de> {
     }
 }
 
+pub fn not_an_object(error: serde_json::Error) -> String {
+    format!("it is not a JSON object: {}", error.to_string().replace(" at line 1 column ", " at character "))
+}
+
 /// Each name in a line, with the text of its value.
 pub fn cells(line: &str) -> Result<Vec<(String, Cow<'_, str>)>, String> {
-    let invalid = |error: serde_json::Error| {
-        let message = error.to_string();
-        format!("it is not a JSON object: {}", message.replace(" at line 1 column ", " at character "))
-    };
-    let mut pending: Vec<_> = serde_json::from_str::<Members>(line).map_err(invalid)?.0;
+    let mut pending: Vec<_> = serde_json::from_str::<Members>(line).map_err(not_an_object)?.0;
     let mut cells = Vec::new();
     for _ in 0..MAX_DEPTH {
         for (name, value) in std::mem::take(&mut pending) {
             let (name, json) = (name.trim(), value.get());
             match json.as_bytes()[0] {
                 b'{' => {
-                    let Members(members) = serde_json::from_str(json).map_err(invalid)?;
+                    let Members(members) = serde_json::from_str(json).map_err(not_an_object)?;
                     pending.extend(members.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)));
                 }
                 b'[' => {
-                    let items: Vec<&RawValue> = serde_json::from_str(json).map_err(invalid)?;
+                    let items: Vec<&RawValue> = serde_json::from_str(json).map_err(not_an_object)?;
                     pending.extend(
                         items.into_iter().zip(0..).map(|(item, index)| (format!("{name}.{index}"), item)),
                     );
                 }
                 _ if NOTES.contains(&name) => {}
-                b'"' => cells.push((name.into(), Cow::Owned(serde_json::from_str(json).map_err(invalid)?))),
+                b'"' => {
+                    cells.push((name.into(), Cow::Owned(serde_json::from_str(json).map_err(not_an_object)?)))
+                }
                 _ => cells.push((name.into(), Cow::Borrowed(json))),
             }
         }
@@ -190,19 +192,10 @@ fn unplaced(name: &str, source: &[u8], value: Range<usize>, sink: &Sink, block: 
 #[inline(never)]
 fn any_row(line: &[u8], sink: &mut Sink, row: &mut NamedRow, block: &mut Block) -> Result<(), Refusal> {
     row.open(sink);
-    let mut values = Vec::new();
+    let mut values = String::new();
     for (name, value) in cells(str::from_utf8(line).map_err(|_| Refusal::NotUtf8)?).map_err(Refusal::Other)? {
-        values.push(b' ');
-        let span = values.len()..values.len() + value.len();
-        values.extend_from_slice(value.as_bytes());
-        match (sink.names.get(name.as_bytes()), sparse_name(&name)) {
-            (Some(place), _) => row.put(sink, place, span)?,
-            (None, Some(name)) => {
-                block.sparse.names.bytes.extend_from_slice(name.as_bytes());
-                sink.close_sparse(&value, 1.0, block)?;
-            }
-            (None, None) => sink.stranger(name.as_bytes(), &values, span, block)?,
-        }
+        values.extend([" ", &value]);
+        row.put_named(sink, &name, (&values, values.len() - value.len()), block)?;
     }
-    fearless_simd::dispatch!(eddy_core::simd::level(), simd => row.read(simd, &values, sink, block))
+    fearless_simd::dispatch!(eddy_core::simd::level(), simd => row.read(simd, values.as_bytes(), sink, block))
 }

@@ -8,6 +8,7 @@
 //! | `source`, `chunks` | Files, pipes and growing files, decompressed and decoded; cut at record ends |
 //! | `input`, `guess` | The first rows, and the spec that they suggest |
 //! | `csv`, `jsonl`, `vw` | Each format's syntax |
+//! | [`decisions`] | Logs of decisions, which list their actions |
 //! | `parser`, `sink`, `named`, `names`, `rules` | Cells into a block, by the spec |
 //! | [`value`], [`time`] | The one form of each number, word and date |
 //! | `scan`, `digits` | Finding separators and reading numbers, with vector instructions |
@@ -15,6 +16,7 @@
 
 mod chunks;
 mod csv;
+pub mod decisions;
 mod digits;
 mod guess;
 mod input;
@@ -45,6 +47,7 @@ eddy_core::named_enum! {
         JsonLines = "jsonl",
         Vw = "vw",
         Libsvm = "libsvm",
+ Dsjson = "dsjson",
     }
 }
 
@@ -53,6 +56,10 @@ eddy_core::named_enum! {
 pub enum InputError {
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Spec(#[from] eddy_core::SpecError),
+    #[error("it is a log of decisions, and the task is `{0}`")]
+    DecisionsForAnotherTask(eddy_core::Task),
     #[error("it has no rows")]
     Empty,
     #[error("it is {0}, which is not a format that Eddy reads")]

@@ -6,6 +6,7 @@ use eddy_core::Block;
 use eddy_core::block::Place;
 use fearless_simd::Simd;
 
+use crate::jsonl::sparse_name;
 use crate::sink::{Refusal, Sink};
 
 pub type Span = (u32, u32);
@@ -35,15 +36,19 @@ impl NamedRow {
         }
     }
 
-    /// Notes where a column's value is, unless it has one already.
     #[inline(always)]
-    pub fn note(&mut self, sink: &Sink, place: Place, value: Range<usize>) -> bool {
-        let span = match place {
+    fn span_mut(&mut self, sink: &Sink, place: Place) -> &mut Span {
+        match place {
             Place::Number(column) if column < sink.numeric_columns => &mut self.features[column],
             Place::Number(column) => &mut self.other_numbers[column],
             Place::Word(column) => &mut self.words[column],
-        };
-        note(span, value)
+        }
+    }
+
+    /// Notes where a column's value is, unless it has one already.
+    #[inline(always)]
+    pub fn note(&mut self, sink: &Sink, place: Place, value: Range<usize>) -> bool {
+        note(self.span_mut(sink, place), value)
     }
 
     /// Where each numeric feature's value is, for [`note`].
@@ -55,6 +60,28 @@ impl NamedRow {
     #[inline(always)]
     pub fn put(&mut self, sink: &Sink, place: Place, value: Range<usize>) -> Result<(), Refusal> {
         if self.note(sink, place, value) { Ok(()) } else { Err(given_twice(sink, place)) }
+    }
+
+    /// Takes the value that ends `cells` from `start` on, whether or not its name is a column's.
+    pub fn put_named(
+        &mut self,
+        sink: &Sink,
+        name: &str,
+        (cells, start): (&str, usize),
+        block: &mut Block,
+    ) -> Result<(), Refusal> {
+        match (sink.names.get(name.as_bytes()), sparse_name(name)) {
+            (Some(place), _) => self.put(sink, place, start..cells.len()),
+            (None, Some(name)) => {
+                block.sparse.names.bytes.extend_from_slice(name.as_bytes());
+                sink.close_sparse(&cells[start..], 1.0, block)
+            }
+            (None, None) => sink.stranger(name.as_bytes(), cells.as_bytes(), start..cells.len(), block),
+        }
+    }
+
+    pub fn has(&mut self, sink: &Sink, place: Place) -> bool {
+        *self.span_mut(sink, place) != UNSEEN
     }
 
     /// Whether each numeric feature was given.

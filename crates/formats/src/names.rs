@@ -30,6 +30,17 @@ pub struct Recent {
 }
 
 impl Recent {
+    /// `window` starts with the name, which must be short enough for its end to be there too.
+    pub fn of(window: Option<&[u8; 16]>, length: usize, prefix: &Prefix, place: Place) -> Option<Self> {
+        let (spelling, mask) = (*window?, u16::MAX >> 15usize.checked_sub(length)?);
+        Some(Self { spelling, mask, length: length as u8, prefix: prefix.id, place })
+    }
+
+    pub fn remember(self, recent: &mut Vec<Self>, position: usize) {
+        recent.resize(recent.len().max(position + 1), self);
+        recent[position] = self;
+    }
+
     /// Whether `window` starts with the same name, ended in the same way.
     #[inline(always)]
     pub fn starts(&self, simd: impl Simd, window: &[u8; 16], prefix: &Prefix) -> bool {
@@ -141,17 +152,8 @@ impl Names {
             self.joined.extend_from_slice(name);
             self.get(&self.joined)?
         };
-        if let (Some(&spelling), length @ ..16) = (window, name.len()) {
-            let recent = Recent {
-                spelling,
-                mask: u16::MAX >> (15 - length),
-                length: length as u8,
-                prefix: prefix.id,
-                place,
-            };
-            self.recent.resize(self.recent.len().max(position + 1), recent);
-            self.recent[position] = recent;
-        }
+        Recent::of(window, name.len(), prefix, place)
+            .inspect(|recent| recent.remember(&mut self.recent, position));
         Some(place)
     }
 }

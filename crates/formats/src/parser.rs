@@ -5,14 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use eddy_core::spec::MAX_COLUMNS;
-use eddy_core::{Block, Spec};
+use eddy_core::{Block, Spec, Task};
 
-use crate::chunks::{Chunk, MAX_ROW_BYTES};
+use crate::chunks::{Chunk, Ending, MAX_ROW_BYTES};
 use crate::csv::{self, Csv};
+use crate::decisions::DecisionLines;
 use crate::guess::kind_of_new_column;
 use crate::jsonl::{self, JsonLines};
 use crate::sink::{Refusal, Sink};
 use crate::value::{Notation, is_missing};
+use crate::vw::adf::Adf;
 use crate::vw::{self, Namespace, Parts, Vw};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,6 +29,8 @@ pub(crate) enum Syntax {
     Csv(Csv),
     JsonLines(JsonLines),
     Vw(Vw),
+    Decisions(Box<DecisionLines>),
+    Adf(Box<Adf>),
 }
 
 /// One record's names, each with the text of its value.
@@ -77,6 +81,19 @@ impl Syntax {
                 })
                 .collect(),
             Syntax::Vw(vw) => vw.split_all(bytes),
+            Syntax::Decisions(json) => {
+                String::from_utf8_lossy(bytes).lines().filter_map(|line| json.cells(line)).collect()
+            }
+            Syntax::Adf(adf) => adf.cells(bytes),
+        }
+    }
+
+    /// The same format, as a log of decisions.
+    pub(crate) fn of_decisions(&self) -> Option<Self> {
+        match self {
+            Syntax::JsonLines(_) => Some(Syntax::Decisions(Box::default())),
+            Syntax::Vw(_) => Some(Syntax::Adf(Box::default())),
+            _ => None,
         }
     }
 }
@@ -99,7 +116,19 @@ impl Parser {
     /// For lines of JSON that come with no input around them.
     pub fn of_json_lines(spec: Arc<Spec>, purpose: Purpose) -> Self {
         let notation = Notation { decimal: None, date_order: spec.date_order };
-        Self::new(Syntax::JsonLines(JsonLines::default()), spec, notation, purpose)
+        let syntax = match spec.task {
+            Task::Decide => Syntax::Decisions(Box::default()),
+            _ => Syntax::JsonLines(JsonLines::default()),
+        };
+        Self::new(syntax, spec, notation, purpose)
+    }
+
+    pub(crate) fn ending(&self) -> Ending {
+        match &self.syntax {
+            Syntax::Csv(csv) => Ending::UnquotedLineEnd(csv.header.delimiter),
+            Syntax::Adf(_) => Ending::BlankLine,
+            _ => Ending::LineEnd,
+        }
     }
 
     /// The spec, with every column met so far. It is a new `Arc` whenever it has grown.
@@ -110,6 +139,13 @@ impl Parser {
     /// Takes over a spec that has grown elsewhere.
     pub fn adopt(&mut self, spec: Arc<Spec>) {
         *self = Self::new(self.syntax.clone(), spec, self.sink.notation, self.sink.purpose);
+    }
+
+    /// The same, unless it is the one in use.
+    pub fn follow(&mut self, spec: &Spec) {
+        if **self.spec() != *spec {
+            self.adopt(Arc::new(spec.clone()));
+        }
     }
 
     pub fn parse(&mut self, chunk: &Chunk, block: &mut Block) {
@@ -131,6 +167,8 @@ impl Parser {
             Syntax::Csv(csv) => csv.parse(chunk, &mut self.sink, block),
             Syntax::JsonLines(json) => json.parse(chunk, &mut self.sink, block),
             Syntax::Vw(vw) => vw.parse(chunk, &mut self.sink, block),
+            Syntax::Decisions(json) => json.parse(chunk, &mut self.sink, block),
+            Syntax::Adf(adf) => adf.parse(chunk, &mut self.sink, block),
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use eddy_core::block::{Column, Strings};
 use eddy_core::features::short_word;
 use eddy_core::spec::{MAX_COLUMNS, MAX_MAGNITUDE};
-use eddy_core::{Block, Kind, Layout, Spec};
+use eddy_core::{Block, Kind, Layout, Spec, Task};
 use fearless_simd::{mask64x4, prelude::*};
 use foldhash::HashMap;
 
@@ -45,6 +45,7 @@ pub struct Sink {
     /// Whether the spec has had its chance to grow for this chunk.
     pub columns_settled: bool,
     checks: Vec<Check>,
+    needs_action: bool,
     classes: HashMap<String, usize>,
     /// Short labels as they were spelled, each in the slot of its hash.
     recent_labels: [(u128, f64); 64],
@@ -72,8 +73,9 @@ impl Sink {
         Self {
             names: Names::of(&layout),
             numeric_columns: layout.span(Kind::Numeric).end,
-            baseline: layout.span(Kind::Baseline).next().unwrap_or(usize::MAX),
+            baseline: layout.span(Kind::Baseline).find(|_| spec.task != Task::Decide).unwrap_or(usize::MAX),
             checks: Check::all(&spec, &layout, purpose),
+            needs_action: spec.task == Task::Decide && purpose == Purpose::Learn,
             spec,
             layout,
             notation,
@@ -102,7 +104,7 @@ impl Sink {
         text: &[u8],
     ) -> bool {
         match outcome {
-            Ok(()) if self.checks.is_empty() => block.close_row(),
+            Ok(()) if self.checks.is_empty() && !self.needs_action => block.close_row(),
             Ok(()) => self.close_if_allowed(block, line, text),
             Err(refusal) => self.refuse(block, refusal, line, text),
         }
@@ -111,7 +113,10 @@ impl Sink {
 
     #[inline(never)]
     fn close_if_allowed(&mut self, block: &mut Block, line: u64, text: &[u8]) {
-        match self.checks.iter().find_map(|check| check.broken_by(block)) {
+        let is_orphan =
+            self.needs_action && block.target(block.rows()).is_some() && block.action(block.rows()).is_none();
+        let orphan = is_orphan.then(|| "it has a reward, and does not say which action was shown".into());
+        match orphan.or_else(|| self.checks.iter().find_map(|check| check.broken_by(block))) {
             Some(reason) => self.refuse(block, Refusal::Other(reason), line, text),
             None => block.close_row(),
         }
@@ -176,10 +181,25 @@ impl Sink {
         classes: &mut Vec<String>,
     ) -> Result<f64, Refusal> {
         match self.layout.numbers[column].kind {
-            Kind::Target | Kind::Weight if self.purpose == Purpose::Predict => Ok(f64::NAN),
+            Kind::Target | Kind::Weight | Kind::Probability if self.purpose == Purpose::Predict => {
+                Ok(f64::NAN)
+            }
             Kind::Target if self.layout.classes => self.class(source, span, classes),
             Kind::Numeric | Kind::Target => self.numeric(column, source, span),
+            Kind::Probability => self.probability(self.numeric(column, source, span)?),
             _ => self.unusual_number(column, source, span),
+        }
+    }
+
+    /// An action that could not have been shown was not, so its row is wrong.
+    #[inline(always)]
+    pub fn probability(&self, logged: f64) -> Result<f64, Refusal> {
+        // Other programs round their sums in short floats.
+        match logged <= 0.0 || logged > 1.0 + 1e-5 {
+            true => {
+                Err(Refusal::Other(format!("its probability is {logged}, and must be above 0 and at most 1")))
+            }
+            false => Ok(if logged > 1.0 { 1.0 } else { logged }),
         }
     }
 

@@ -86,23 +86,31 @@ pub fn json_line(out: &mut impl Write, block: &Block, row: usize, notes: &[(&str
         object.serialize_entry(LINE, &rejection.line)?;
         object.serialize_entry(TEXT, &String::from_utf8_lossy(&rejection.text))?;
     }
-    for (column, place) in block.layout.columns() {
-        if let Some(value) = value(block, row, place) {
-            object.serialize_entry(&column.name, &value)?;
+    if !block.offers.actions_of(row).is_empty() {
+        let members = crate::decisions::write::members(block, row);
+        members.iter().try_for_each(|(key, value)| object.serialize_entry(key, value))?;
+    } else {
+        for (column, place) in block.layout.columns() {
+            if let Some(value) = value(block, row, place) {
+                object.serialize_entry(&column.name, &value)?;
+            }
         }
-    }
-    let mut sparse = BTreeMap::new();
-    for at in block.sparse.row(row) {
-        *sparse.entry(String::from_utf8_lossy(block.sparse.names.get(at))).or_insert(0.0) +=
-            block.sparse.values[at];
-    }
-    if !sparse.is_empty() {
-        let features: BTreeMap<_, _> =
-            sparse.into_iter().map(|(name, size)| (name, Value::Number(size))).collect();
-        object.serialize_entry(SPARSE, &features)?;
+        if let Some(features) = Some(sparse_features(block, row)).filter(|features| !features.is_empty()) {
+            object.serialize_entry(SPARSE, &features)?;
+        }
     }
     object.end()?;
     out.write_all(b"\n")
+}
+
+/// A row's sparse features, with repeats added up.
+pub(crate) fn sparse_features(block: &Block, row: usize) -> BTreeMap<Cow<'_, str>, Value<'_>> {
+    let mut sizes = BTreeMap::new();
+    for at in block.sparse.row(row) {
+        *sizes.entry(String::from_utf8_lossy(block.sparse.names.get(at))).or_insert(0.0) +=
+            block.sparse.values[at];
+    }
+    sizes.into_iter().map(|(name, size)| (name, Value::Number(size))).collect()
 }
 
 /// The one form of a label that a user typed.

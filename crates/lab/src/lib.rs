@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | [`scenarios`] | Seeded streams from a small online shop |
+//! | [`games`] | Scenarios for bandits, played in closed loop |
 //! | [`table`] | Rows, written as CSV or JSON Lines |
 //! | [`source`] | A scenario, a file or a journal, read as often as need be |
 //! | [`faults`] | Faults and drift, injected into any of those |
@@ -11,6 +12,7 @@
 
 pub mod drill;
 pub mod faults;
+pub mod games;
 mod random;
 pub mod scenarios;
 pub mod source;
@@ -35,6 +37,15 @@ macro_rules! through_stream {
             }
         }
     )+};
+}
+
+impl From<eddy_bandit::Error> for Error {
+    fn from(error: eddy_bandit::Error) -> Self {
+        match error {
+            eddy_bandit::Error::Stream(error) => error.into(),
+            refusal => Error::Unusable(refusal.to_string()),
+        }
+    }
 }
 
 through_stream!(eddy_formats::InputError, eddy_store::StoreError, eddy_core::SpecError);

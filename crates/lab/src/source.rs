@@ -50,7 +50,11 @@ impl Source {
         table::write(BufWriter::new(&file), Format::Csv, scenario.columns, scenario.rows(seed).take(events))?;
         let options =
             options.clone().or(Options { target: Some(scenario.target().into()), ..Options::default() });
-        let source = Self::file(file.path(), ReadOptions::default(), &options)?;
+        Self::temporary(file, &options)
+    }
+
+    pub(crate) fn temporary(file: NamedTempFile, options: &Options) -> Result<Self, Error> {
+        let source = Self::file(file.path(), ReadOptions::default(), options)?;
         Ok(Self { _written: Some(file), ..source })
     }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use eddy_core::Block;
 use eddy_formats::Format;
+use eddy_formats::decisions::write::dsjson_line;
 use eddy_formats::write::{Value, io_error, json_line, value};
 
 /// `None` is a missing value.
@@ -20,7 +21,7 @@ pub fn word(text: impl Into<std::borrow::Cow<'static, str>>) -> Cell {
 }
 
 /// The formats that a [`Writer`] knows.
-pub const FORMATS: [Format; 3] = [Format::Csv, Format::Tsv, Format::JsonLines];
+pub const FORMATS: [Format; 4] = [Format::Csv, Format::Tsv, Format::JsonLines, Format::Dsjson];
 
 enum Out<W: Write> {
     Table(Box<csv::Writer<W>>),
@@ -29,6 +30,7 @@ enum Out<W: Write> {
 
 pub struct Writer<W: Write> {
     out: Out<W>,
+    is_dsjson: bool,
     columns: Vec<String>,
     text: String,
 }
@@ -36,13 +38,14 @@ pub struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     pub fn new(out: W, format: Format, columns: &[impl AsRef<str>]) -> io::Result<Self> {
         let columns: Vec<String> = columns.iter().map(|name| name.as_ref().into()).collect();
-        if format == Format::JsonLines {
-            return Ok(Self { out: Out::JsonLines(out), columns, text: String::new() });
+        let is_dsjson = format == Format::Dsjson;
+        if format == Format::JsonLines || is_dsjson {
+            return Ok(Self { out: Out::JsonLines(out), is_dsjson, columns, text: String::new() });
         }
         let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).flexible(true).from_writer(out);
         writer.write_record(&columns).map_err(io_error)?;
-        Ok(Self { out: Out::Table(Box::new(writer)), columns, text: String::new() })
+        Ok(Self { out: Out::Table(Box::new(writer)), is_dsjson, columns, text: String::new() })
     }
 
     fn row<'a>(&mut self, cells: impl Iterator<Item = Option<Value<'a>>>) -> io::Result<()> {
@@ -71,6 +74,7 @@ impl<W: Write> Writer<W> {
     pub fn block(&mut self, block: &Block) -> io::Result<()> {
         let places: Vec<_> = self.columns.iter().map(|name| block.layout.place(name)).collect();
         (0..block.rows()).try_for_each(|row| match (&mut self.out, block.rejection(row)) {
+            (Out::JsonLines(out), None) if self.is_dsjson => dsjson_line(out, block, row, &[]),
             (Out::JsonLines(out), _) => json_line(out, block, row, &[]),
             (Out::Table(writer), Some(rejection)) => {
                 writer.write_record([rejection.text.trim_ascii_end()]).map_err(io_error)

@@ -6,6 +6,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 
 use crate::problem::Problem;
+use crate::routes::PERSONALIZER;
 use crate::settings::Token;
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -19,7 +20,9 @@ enum Role {
 fn role_for(method: &Method, route: &str) -> Role {
     match (method, route.strip_prefix("/v1/models/{name}").unwrap_or(route)) {
         (_, "/" | "/healthz" | "/readyz" | "/openapi.json") => Role::Anyone,
-        (_, "/predict" | "/learn" | "/label" | "/metrics") | (&Method::GET, "" | "/v1/models") => Role::App,
+        (_, "/predict" | "/learn" | "/label" | "/decide" | "/reward" | "/prefer" | "/metrics")
+        | (&Method::GET, "" | "/v1/models") => Role::App,
+        _ if route.starts_with(PERSONALIZER) => Role::App,
         _ => Role::Admin,
     }
 }
@@ -63,6 +66,8 @@ impl Gate {
         let offered = offered
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
             .map(|(_, token)| token.trim_ascii());
+        let key = || headers.get("ocp-apim-subscription-key").filter(|_| route.starts_with(PERSONALIZER));
+        let offered = offered.or_else(|| Some(key()?.as_bytes()));
         let holds = |token: &Option<Token>| {
             token.as_ref().zip(offered).is_some_and(|(token, offered)| token.is(offered))
         };

@@ -137,7 +137,9 @@ impl Models {
             }
         }
         for (name, options) in &self.shared.settings.models {
-            match self.put(name, options.clone()).await {
+            // The file's rollout is only the first. A restart must not undo what an operator has set since.
+            let rollout = options.rollout.filter(|_| self.existing(name).is_err());
+            match self.put(name, Options { rollout, ..options.clone() }).await {
                 Err(problem) if problem.status == StatusCode::CONFLICT => {
                     tracing::error!(model = name, "{problem}")
                 }

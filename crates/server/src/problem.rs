@@ -55,6 +55,16 @@ impl From<eddy_formats::InputError> for Problem {
     }
 }
 
+impl From<eddy_bandit::Error> for Problem {
+    fn from(error: eddy_bandit::Error) -> Self {
+        match error {
+            eddy_bandit::Error::Stream(error) => error.into(),
+            eddy_bandit::Error::Unusable(reason) => Self::unusable(reason),
+            eddy_bandit::Error::Full(_) => Self::busy(error.to_string()),
+        }
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
@@ -99,6 +109,8 @@ impl IntoResponse for Problem {
         let mut response =
             (status, [(header::CONTENT_TYPE, "application/problem+json")], body.unwrap_or_default())
                 .into_response();
+        // For the routes that word their errors in another way.
+        response.extensions_mut().insert(self);
         let (name, value) = match status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),

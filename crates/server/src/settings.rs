@@ -58,9 +58,15 @@ pub struct Limits {
     pub connections: usize,
     /// For a request's head, and again for its body.
     pub read_timeout: Age,
-    /// How long a prediction waits for its label, and how much of one model's may be waiting.
+    /// How long a prediction waits for its label, and the memory for one model's open joins or windows.
     pub label_window: Age,
     pub open_joins_size: ByteSize,
+}
+
+impl Limits {
+    pub(crate) fn most_open_joins(&self) -> u64 {
+        self.open_joins_size.0 / eddy_stream::joins::BYTES_EACH
+    }
 }
 
 impl Default for Limits {

@@ -98,16 +98,21 @@ impl ModelDir {
         self.join("journal")
     }
 
-    /// The place of a second journal, for predictions that wait for their labels.
+    /// The place of a second journal, for answers that wait for their labels or rewards.
     pub fn joins(&self) -> ModelDir {
         ModelDir { name: self.name.clone(), path: self.join("joins") }
+    }
+
+    pub fn join_counts(&self) -> PathBuf {
+        self.join("joins/counts")
     }
 
     /// Copies all that cannot be rebuilt, in an order that a writer at work cannot spoil: a join
     /// before the label that closes it, a mark before what it vouches for, and a snapshot after the
     /// checkpoint that names it.
     pub fn copy_to(&self, other: &ModelDir) -> Result<(), StoreError> {
-        let parts = ["joins/synced", "joins/journal", "synced", "kept", "journal", "kept", "latest"];
+        let parts =
+            ["joins/counts", "joins/synced", "joins/journal", "synced", "kept", "journal", "kept", "latest"];
         parts.iter().try_for_each(|part| files::copy(&self.join(part), &other.join(part)))
     }
 

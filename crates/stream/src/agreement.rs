@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use eddy_core::bandit::Terms;
 use eddy_core::spec::Options;
-use eddy_core::{Kind, Spec};
+use eddy_core::{Kind, Spec, SpecError};
 use eddy_formats::write::label;
 use eddy_formats::{resolve_column, resolve_rules};
 
-use crate::{Error, StoredModel};
+use crate::{Error, Request, StoredModel};
 
 /// Checks that `options` ask for nothing but what `spec` says, and returns the columns that are new to it.
 pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTreeMap<String, Kind>, Error> {
@@ -21,6 +22,13 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
     same("learner", spec.learner.clone(), options.learner.clone())?;
     same("seed", spec.seed.to_string(), options.seed.map(|seed| seed.to_string()))?;
     same("lag", spec.lag.to_string(), options.lag.map(|lag| lag.to_string()))?;
+    match (spec.bandit, options.bandit_key()) {
+        (Some(terms), _) => {
+            same("explorer", terms.explorer.to_string(), options.explorer.map(|asked| asked.to_string()))?
+        }
+        (None, Some(key)) => return Err(SpecError::NotABandit { key, task: spec.task }.into()),
+        (None, None) => {}
+    }
     let positive = options.positive.as_ref().map(|asked| label(&asked.to_string(), spec.numeric_target));
     same("the positive class", spec.positive.clone().unwrap_or_else(|| "unnamed".into()), positive)?;
     for (key, value) in &options.set {
@@ -40,7 +48,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
             (Err(_), Kind::Target) => {
                 return Err(refusal("the target", format!("`{}`, not `{column}`", spec.target)));
             }
-            (Err(_), Kind::Weight | Kind::Baseline | Kind::Time) => {
+            (Err(_), Kind::Weight | Kind::Baseline | Kind::Time | Kind::Action | Kind::Probability) => {
                 return Err(refusal("no", format!("{asked} column `{column}`")));
             }
             (Err(_), _) => drop(new_columns.insert(column.to_owned(), asked)),
@@ -50,7 +58,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
 }
 
 impl StoredModel {
-    /// Takes on the parts of a spec that can change: new columns, the rules and the guard.
+    /// Takes on the parts of a spec that can change: new columns, the rules, the guard and a bandit's terms.
     pub fn amend(&mut self, options: &Options) -> Result<(), Error> {
         let mut spec = self.ledger.spec.clone();
         spec.columns.extend(check_agreement(self.name(), &spec, options)?);
@@ -58,8 +66,15 @@ impl StoredModel {
             return Err(eddy_formats::InputError::TooManyColumns(spec.columns.len()).into());
         }
         spec.rules = resolve_rules(&spec, &options.rules)?;
+        let asked = spec.bandit.map(|terms| terms.with(options)).transpose()?;
+        let rollout = spec.bandit.map(|terms| terms.rollout);
+        spec.bandit = asked.zip(rollout).map(|(asked, rollout)| Terms { rollout, ..asked });
         if std::mem::replace(&mut self.ledger.spec, spec) != self.ledger.spec {
             self.journal_ledger()?;
+        }
+        // Stating a spec again does not overrule a fallback.
+        if let Some(share) = options.rollout.filter(|&share| Some(share) != rollout) {
+            self.set_rollout(share, &Request { by: "spec".into(), reason: None })?;
         }
         self.set_guard(options.guard, options.hold)
     }

@@ -4,7 +4,7 @@
 //! nothing but the journal, and events are numbered in the order that they were learned.
 
 use eddy_core::learner::Prediction;
-use eddy_core::{Batch, Model};
+use eddy_core::{Batch, Model, Task};
 use eddy_formats::{Chunk, Input, InputError, Purpose};
 use eddy_store::journal::Frames;
 use jiff::Timestamp;
@@ -27,6 +27,11 @@ impl Id {
         Self(xxh3_128(text.as_bytes()).to_le_bytes())
     }
 
+    /// For a hash table.
+    pub(crate) fn short(self) -> u64 {
+        u128::from_le_bytes(self.0) as u64
+    }
+
     /// Another id, which stands for this one together with `bytes`.
     pub fn with(self, bytes: &[u8]) -> Self {
         Self(xxh3_128([self.0, xxh3_128(bytes).to_le_bytes()].as_flattened()).to_le_bytes())
@@ -34,7 +39,7 @@ impl Id {
 }
 
 /// A prediction that means the same after a repair has given the classes other slots.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub value: f64,
     /// The likeliest first.
@@ -55,7 +60,11 @@ impl Answer {
         self
     }
 
+    /// A decision's row holds its own answer.
     pub(crate) fn restore(&self, model: &Model, prediction: &mut Prediction) {
+        if model.task() == Task::Decide {
+            return;
+        }
         let chance = |class: &String| {
             self.probabilities.iter().find(|(name, _)| name == class).map(|(_, chance)| *chance)
         };
@@ -83,6 +92,8 @@ pub struct Delivery {
     pub ids: Vec<(Id, u64)>,
     /// For each row, or for none.
     pub joined: Vec<Joined>,
+    /// How many reward windows have closed, with those that these rows are of; otherwise 0.
+    pub windows_closed: u64,
 }
 
 impl StoredModel {
@@ -139,7 +150,7 @@ impl StoredModel {
             taken = if is_usable || taken > 0 { piece.chunk.last_line() } else { 0 };
             let delivery = Delivery {
                 ids: ids.iter().filter(|_| taken > 0).map(|&id| (id, taken)).collect(),
-                joined: Vec::new(),
+                ..Delivery::default()
             };
             self.journal_and_learn((&piece.batch, &piece.encoded), None, delivery, observer)?;
             self.take_version_if_due().map(drop)

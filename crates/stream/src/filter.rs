@@ -203,11 +203,15 @@ impl StoredModel {
         let start = before.max_by_key(|place| place.position).unwrap_or(self.ledger.base.place);
 
         fold::scan(&self.dir, start, last, |found| {
-            if found.arrived > until {
+            // A decision arrives when it is made, which is a window before it is journalled.
+            if found.arrived > until && self.ledger.spec.task != Task::Decide {
                 return Ok(ControlFlow::Break(()));
             }
+            let arrived = |row| {
+                found.block.offers.decision(row).decided.filter(|_| found.is_joined).unwrap_or(found.arrived)
+            };
             let places = sieve.places(found.block);
-            for row in (0..found.block.rows()).filter(|_| found.arrived >= since) {
+            for row in (0..found.block.rows()).filter(|&row| (since..=until).contains(&arrived(row))) {
                 let numbered = filter
                     .events
                     .as_ref()

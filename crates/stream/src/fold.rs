@@ -3,16 +3,16 @@
 use std::cmp::Reverse;
 use std::ops::{ControlFlow, Range};
 
-use eddy_core::{Batch, Block, Model};
+use eddy_core::{Batch, Block, Model, Spec};
 use eddy_store::journal::Frames;
 use eddy_store::snapshots::{Shelf, Snapshots};
 use eddy_store::{ModelDir, StoreError};
 use jiff::Timestamp;
 
-use crate::Error;
 use crate::event_set::EventSet;
 use crate::ledger::{Ledger, Place, Point};
 use crate::record::Record;
+use crate::{Error, Observer, Served, StoredModel};
 
 /// One journalled block.
 pub struct Visit<'a> {
@@ -20,6 +20,8 @@ pub struct Visit<'a> {
     /// The number of the event in its first row.
     pub first_event: u64,
     pub arrived: Timestamp,
+    /// Its rows were answered by this model, and waited for their labels or rewards.
+    pub is_joined: bool,
 }
 
 /// Reads the journal's blocks in order, numbering their events.
@@ -30,6 +32,7 @@ pub(crate) struct Blocks {
     /// The numbers of the events in `batch`.
     pub events: Range<u64>,
     pub arrived: Timestamp,
+    is_joined: bool,
 }
 
 impl Blocks {
@@ -41,6 +44,7 @@ impl Blocks {
             batch: Batch::default(),
             events: next..next,
             arrived: place.time,
+            is_joined: false,
         })
     }
 
@@ -51,7 +55,10 @@ impl Blocks {
                 return Err(self.frames.damage(format!("it ends before event {}", self.events.end)));
             }
             let damage = |error| self.frames.damage(error);
-            if let (Record::Events { arrived, .. }, body) = Record::decode(&self.payload).map_err(damage)? {
+            if let (Record::Events { arrived, delivery, .. }, body) =
+                Record::decode(&self.payload).map_err(damage)?
+            {
+                self.is_joined = !delivery.joined.is_empty();
                 (self.events, self.arrived) =
                     (self.events.end..self.events.end + body.rows().map_err(damage)?, arrived);
                 if self.events.contains(&event) {
@@ -77,6 +84,7 @@ pub(crate) fn scan<E: From<StoreError>>(
             block: &blocks.batch.block,
             first_event: blocks.events.start,
             arrived: blocks.arrived,
+            is_joined: blocks.is_joined,
         })?
         .is_break()
         {
@@ -217,6 +225,25 @@ impl Replay {
     /// Whether every event after this point, up to `last`, is left out, so that the journal need not be read.
     pub fn has_nothing_to_learn(&self, last: u64) -> bool {
         self.walk.left_out.outside(self.walk.events + 1..last + 1).next().is_none()
+    }
+}
+
+impl StoredModel {
+    /// Shows `observer` a new model, of any spec, as it learns the events that are not quarantined.
+    pub fn replay_under(&self, spec: &Spec, observer: &mut dyn Observer) -> Result<(), Error> {
+        let (mut model, mut watching) = (Model::new(spec)?, Ok(()));
+        let mut walk = Walk::at(&self.dir, &self.ledger, self.ledger.base.place, self.ledger.actions)?;
+        walk.run_to(self.ledger.tally.events, |batch, rows| {
+            let (block, mut cursor) = (&batch.block, model.cursor(batch));
+            for (event, row) in rows.filter(|&(_, row)| block.rejection(row).is_none()) {
+                model.learn(&mut cursor, row);
+                if watching.is_ok() {
+                    let (prediction, classes) = (Some(&cursor.prediction), model.classes());
+                    watching = observer.served(Served { event, block, row, prediction, classes });
+                }
+            }
+        })?;
+        watching.map_err(Error::Output)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Test-then-train over a block, and the two runs that store nothing.
 
+use std::borrow::Cow;
 use std::io;
 
 use eddy_core::learner::Prediction;
@@ -27,6 +28,7 @@ pub struct Tally {
 }
 
 /// One event, with the answer that it was given.
+#[derive(Clone, Copy)]
 pub struct Served<'a> {
     pub event: u64,
     pub block: &'a Block,
@@ -34,6 +36,28 @@ pub struct Served<'a> {
     /// `None` for a rejected row.
     pub prediction: Option<&'a Prediction>,
     pub classes: &'a [String],
+}
+
+impl Served<'_> {
+    /// The place of a decision's action among the prediction's, unless the model has never learned it.
+    pub fn shown(&self) -> Option<usize> {
+        let decision = self.block.offers.decision(self.row);
+        let known = || {
+            self.classes
+                .iter()
+                .take(self.prediction?.rewards.len())
+                .position(|id| Some(id.as_bytes()) == self.block.action(self.row))
+        };
+        if decision.actions.is_empty() { known() } else { decision.shown.map(|place| place as usize) }
+    }
+
+    /// The id of the action at one of the prediction's places.
+    pub fn action(&self, place: usize) -> Cow<'_, str> {
+        match self.block.offers.actions_of(self.row) {
+            [] => self.classes[place].as_str().into(),
+            _ => self.block.offers.id(self.row, place),
+        }
+    }
 }
 
 /// Watches a run. Every method is called in the order of the events.
@@ -113,11 +137,22 @@ impl Tally {
         pass.finish()
     }
 
+    /// The same for rows that were answered earlier, and have waited for their labels or rewards.
+    pub fn learn_joined(&mut self, model: &mut Model, batch: &Batch, joined: &[Joined]) {
+        self.go_on(model, &mut Pass::new(batch, joined, &mut ()), &mut ());
+    }
+
+    /// The share that a bandit's policy gets beside a rule, of the `rollout` that was asked for.
+    pub fn share(&self, rollout: f64) -> f64 {
+        self.scorer.of_rewards().map_or(rollout, |scorer| scorer.trial.share(rollout))
+    }
+
     /// Does so until the block ends or the lookout asks for a pause.
     pub(crate) fn go_on(&mut self, model: &mut Model, pass: &mut Pass, lookout: &mut impl Lookout) {
         let Pass { batch, joined, next_row, observer, watching } = pass;
         let block = &batch.block;
         let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
+        scoring.is_served = !joined.is_empty();
         self.filled_cells += if *next_row == 0 { batch.filled_cells() } else { 0 };
         for row in std::mem::replace(next_row, block.rows())..block.rows() {
             self.events += 1;
@@ -127,15 +162,18 @@ impl Tally {
                 observer.rejected(event, Some(rejection.line), &rejection.reason);
                 lookout.rejected(event)
             } else if let Some(Joined { answer, quarantine: Some(_), .. }) = joined.get(row) {
+                model.predict(&mut cursor, row);
                 answer.restore(model, &mut cursor.prediction);
                 self.scorer.score(&mut scoring, row, model, &cursor);
                 false
             } else if model.learn(&mut cursor, row) == Outcome::TooManyClasses {
                 self.rejected += 1;
+                let (one, many) =
+                    if block.layout.classes { ("label", "classes") } else { ("action", "actions") };
                 observer.rejected(
                     event,
                     None,
-                    &format!("its label is one more than the limit of {MAX_CLASSES} classes"),
+                    &format!("its {one} is one more than the limit of {MAX_CLASSES} {many}"),
                 );
                 lookout.rejected(event)
             } else {

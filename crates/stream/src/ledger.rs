@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use eddy_core::metrics::Trial;
 use eddy_core::{Fingerprint, Spec};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,7 @@ eddy_core::named_enum! {
         Rollback = "rollback",
         Release = "release",
         Accept = "accept",
+ Rollout = "rollout",
         /// The model from before an incident, which answered during it.
         Held = "held",
     }
@@ -108,6 +110,8 @@ pub enum Deed {
     Unpin(u64),
     /// Settles the open incidents as drift.
     Accept,
+    /// Gives a bandit's policy this share beside a rule, and ends any fallback.
+    Rollout(f64),
 }
 
 impl Deed {
@@ -151,11 +155,23 @@ pub struct Ledger {
     pub bookmarks: BTreeMap<String, Bookmark>,
     /// How many events came before the first with an id.
     pub first_with_id: Option<u64>,
+    /// How many of a bandit's decisions have become events.
+    pub windows_closed: u64,
 }
 
 impl Ledger {
     pub fn newest(&self) -> &Version {
         self.versions.last().expect("a ledger starts with a version, and its newest is never dropped")
+    }
+
+    /// The version that answers, which during an incident may be one from before it.
+    pub fn serving_version(&self) -> u64 {
+        self.guard.held_version().unwrap_or(self.newest().number)
+    }
+
+    /// The share that a bandit's policy gets now, beside a rule.
+    pub fn rollout(&self) -> f64 {
+        self.tally.share(self.spec.bandit.map_or(1.0, |terms| terms.rollout))
     }
 
     pub fn in_force(&self) -> impl Iterator<Item = &Quarantine> {
@@ -216,6 +232,7 @@ impl Ledger {
             Deed::Release(_) => Cause::Release,
             Deed::Snapshot { .. } | Deed::Unpin(_) => Cause::Snapshot,
             Deed::Accept => Cause::Accept,
+            Deed::Rollout(_) => Cause::Rollout,
         };
         entry.action = cause.to_string();
         let filter = deed.standing_filter().map(|filter| (filter.clone(), time));
@@ -244,6 +261,11 @@ impl Ledger {
             Deed::Snapshot { pin: true } => entry.action = "pin".into(),
             Deed::Snapshot { pin: false } => {}
             Deed::Accept => self.guard.close_all(Outcome::Drift, self.tally.events),
+            Deed::Rollout(share) => {
+                self.spec.bandit.iter_mut().for_each(|terms| terms.rollout = share);
+                self.tally.scorer.trial_mut().into_iter().for_each(Trial::overrule);
+                entry.action = format!("rollout {share}");
+            }
             Deed::Unpin(number) => {
                 self.versions.iter_mut().for_each(|version| version.pinned &= version.number != number);
                 (entry.action, entry.version) = ("unpin".into(), number);

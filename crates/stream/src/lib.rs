@@ -16,6 +16,7 @@
 //! | [`guard`] | Notices bad data, protects what is served, and repairs |
 //! | `retention`, `transfer`, `verify` | Bounded history; export and import; checking it all |
 //! | [`delivery`], `agreement` | Events with ids, and late labels; changes to a spec |
+//! | [`joins`] | Answers that wait for their labels or rewards |
 //! | [`orders`], [`when`], `backup` | An operator's orders, and times as they are typed; copying a live model |
 //! | [`report`], [`text`] | What commands print, as JSON and as text |
 
@@ -28,6 +29,7 @@ mod filter;
 mod fold;
 pub mod guard;
 mod ingest;
+pub mod joins;
 mod learning;
 pub mod ledger;
 mod operations;

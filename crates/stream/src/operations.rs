@@ -3,7 +3,8 @@
 //! A repair is worked out first and journalled after, so one that fails or is killed has not
 //! happened. Asking again for what is already so changes nothing.
 
-use eddy_core::codec;
+use eddy_core::bandit::Terms;
+use eddy_core::{SpecError, codec};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::ledger::{Action, Deed};
@@ -122,6 +123,17 @@ impl StoredModel {
             self.act(Deed::Accept, request, named.join(", "))?;
         }
         Ok(open)
+    }
+
+    /// Gives a bandit's policy this share of the decisions that name a baseline action. Returns whether that changed anything.
+    pub fn set_rollout(&mut self, share: f64, request: &Request) -> Result<bool, Error> {
+        let task = self.ledger.spec.task;
+        let terms = self.ledger.spec.bandit.ok_or(SpecError::NotABandit { key: "rollout", task })?;
+        let is_new = [terms.rollout, self.ledger.rollout()] != [Terms::checked_rollout(share)?; 2];
+        if is_new {
+            self.act(Deed::Rollout(share), request, format!("from {}", terms.rollout))?;
+        }
+        Ok(is_new)
     }
 
     /// Takes a version now. A pinned one is kept until it is unpinned.

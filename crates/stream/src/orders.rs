@@ -2,11 +2,13 @@
 
 use std::io::Write;
 
+use eddy_core::spec::MAX_CLASSES;
 use eddy_formats::write::{self, Value};
+use eddy_formats::{Format, decisions};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::text::counted;
+use crate::text::{counted, percent};
 use crate::{Change, Error, Filter, Request, RollbackTo, StoredModel, when};
 
 macro_rules! order {
@@ -69,6 +71,10 @@ order!(Rollback {
 });
 order!(Release { pub id: Option<u64>, });
 order!(Accept {});
+order!(Rollout {
+    /// From 0 to 1.
+    pub share: Option<f64>,
+});
 order!(Snapshot { pub pin: bool, pub unpin: Option<u64>, });
 
 #[derive(Debug, Clone, Serialize)]
@@ -79,6 +85,7 @@ pub enum Order {
     Release(Release),
     Accept(Accept),
     Snapshot(Snapshot),
+    Rollout(Rollout),
 }
 
 /// Which events to list, and how.
@@ -95,6 +102,9 @@ pub struct Listing {
     pub quarantined: bool,
     pub rejected: bool,
     pub numbered: bool,
+    /// jsonl, or for a bandit dsjson.
+    #[param(value_type = Option<String>)]
+    pub format: Option<Format>,
 }
 
 impl Listing {
@@ -113,11 +123,38 @@ impl Listing {
         })
     }
 
-    /// Writes the events as JSON Lines.
+    /// For DSJSON, the actions of the rows that list none, in the order that they first came.
+    fn actions_for_dsjson(&self, stored: &StoredModel) -> Result<Option<Vec<String>>, Error> {
+        match self.format {
+            None | Some(Format::JsonLines) => return Ok(None),
+            Some(Format::Dsjson) if stored.ledger().spec.bandit.is_none() => {
+                return Err(bad("only a bandit's events can be written as dsjson"));
+            }
+            Some(Format::Dsjson) if self.numbered || self.quarantined || self.rejected => {
+                return Err(bad("dsjson cannot mark events as numbered, quarantined or rejected"));
+            }
+            Some(Format::Dsjson) => {}
+            Some(format) => {
+                return Err(bad(&format!("events cannot be written as {format}; choose jsonl or dsjson")));
+            }
+        }
+        let mut known = Vec::<String>::new();
+        stored.each_event::<Error>(&Filter::default(), |found, row| {
+            let action = found.block.action(row).filter(|_| found.block.offers.actions_of(row).is_empty());
+            let is_new =
+                |action: &&[u8]| known.len() < MAX_CLASSES && known.iter().all(|id| id.as_bytes() != *action);
+            known.extend(action.filter(is_new).map(|action| String::from_utf8_lossy(action).into()));
+            Ok(())
+        })?;
+        Ok(Some(known))
+    }
+
+    /// Writes the events, one on each line.
     pub fn write(&self, stored: &StoredModel, mut out: impl Write) -> Result<(), Error> {
         let ledger = stored.ledger();
         let (left_out, numbered) =
             (ledger.left_out(ledger.actions), self.numbered || self.quarantined || self.rejected);
+        let known = self.actions_for_dsjson(stored)?;
         stored.each_event(&self.filter()?, |found, row| {
             let event = found.first_event + row as u64;
             let is_quarantined = left_out.contains(event);
@@ -125,6 +162,9 @@ impl Listing {
                 || (found.block.rejection(row).is_some() && !self.rejected)
             {
                 return Ok(());
+            } else if let Some(known) = &known {
+                return decisions::write::dsjson_line(&mut out, found.block, row, known)
+                    .map_err(Error::Output);
             }
             let mut notes = Vec::new();
             if numbered {
@@ -230,6 +270,7 @@ impl Order {
             Order::Release(_) => "release",
             Order::Accept(_) => "accept",
             Order::Snapshot(_) => "snapshot",
+            Order::Rollout(_) => "rollout",
         }
     }
 
@@ -238,6 +279,7 @@ impl Order {
         | Order::Rollback(Rollback { dry_run, reason, by, .. })
         | Order::Release(Release { dry_run, reason, by, .. })
         | Order::Accept(Accept { dry_run, reason, by })
+        | Order::Rollout(Rollout { dry_run, reason, by, .. })
         | Order::Snapshot(Snapshot { dry_run, reason, by, .. })) = self;
         (*dry_run, Request { by: by.clone().unwrap_or_else(|| "operator".into()), reason: reason.clone() })
     }
@@ -267,6 +309,16 @@ impl Order {
                 });
                 said.reduce(|all, one| format!("{all} {one}"))
                     .unwrap_or_else(|| "No incident is open.".into())
+            }
+            Order::Rollout(Rollout { share: None, .. }) => {
+                return Err(bad("`share` must be a number from 0 to 1"));
+            }
+            &Order::Rollout(Rollout { share: Some(share), .. }) => {
+                let when = if stored.set_rollout(share, &request)? { "now" } else { "already" };
+                format!(
+                    "The policy {when} gets {} of the decisions that name a baseline action.",
+                    percent(share)
+                )
             }
             &Order::Snapshot(Snapshot { unpin: Some(number), .. }) => {
                 stored.unpin(number, &request)?;

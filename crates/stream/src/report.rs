@@ -1,6 +1,6 @@
 //! What commands print as JSON.
 
-use eddy_core::metrics::Scores;
+use eddy_core::metrics::{Comparison, Fallback, Scores};
 use eddy_core::spec::GuardMode;
 use eddy_core::{Fingerprint, Spec};
 use jiff::Timestamp;
@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::Tally;
 use crate::guard::{Incident, Monitors, Outcome, Subject};
+use crate::joins::JoinCounts;
 use crate::ledger::{Cause, Entry, Ledger, Quarantine};
 
 /// A model's state and scores. Counts cover its whole life.
@@ -24,6 +25,8 @@ pub struct Report {
     pub beats_baselines: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub positive: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decisions: Option<Decisions>,
     #[serde(flatten)]
     pub stored: Option<Stored>,
     /// How many rows `learn` passed over, having learned them before.
@@ -32,6 +35,20 @@ pub struct Report {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     pub spec: Spec,
+}
+
+/// What only a bandit has.
+#[derive(Debug, Clone, Serialize)]
+pub struct Decisions {
+    /// The share that the policy gets now beside a rule, which during a fallback is less than the spec's.
+    pub rollout: f64,
+    pub against_rule: Option<Comparison>,
+    pub fallback: Option<Fallback>,
+    /// Logged rewards that had no probability, and those whose tiny one was raised.
+    pub without_probability: u64,
+    pub clipped: u64,
+    #[serde(flatten)]
+    pub join: Option<JoinCounts>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -133,15 +150,28 @@ impl Report {
             missing_cells: (spec.features().count() as u64 * (tally.events - tally.rejected))
                 .saturating_sub(tally.filled_cells),
             fingerprint,
-            beats_baselines: overall.scored > 0 && overall.unbeaten().is_empty(),
+            beats_baselines: !overall.metrics.0.is_empty() && overall.unbeaten().is_empty(),
             overall,
             recent: tally.scorer.recent(),
             positive: tally.scorer.positive().map(String::from),
+            decisions: tally.scorer.of_rewards().zip(spec.bandit).map(|(scorer, terms)| Decisions {
+                rollout: tally.share(terms.rollout),
+                against_rule: scorer.trial.comparison(),
+                fallback: scorer.trial.fallback,
+                without_probability: scorer.unweighted,
+                clipped: scorer.clipped,
+                join: None,
+            }),
             stored: None,
             skipped: None,
             dry_run: false,
             spec: spec.clone(),
         }
+    }
+
+    pub fn with_join(mut self, counts: JoinCounts) -> Self {
+        self.decisions.iter_mut().for_each(|decisions| decisions.join = Some(counts));
+        self
     }
 
     pub(crate) fn stored(self, name: &str, ledger: &Ledger) -> Self {
@@ -150,7 +180,7 @@ impl Report {
         let stored = Stored {
             name: name.into(),
             version: newest.number,
-            serving: ledger.guard.held_version().unwrap_or(newest.number),
+            serving: ledger.serving_version(),
             guard: ledger.guard.mode(),
             monitors: ledger.guard.monitors(),
             quarantines: quarantines(ledger),

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use eddy_core::{Batch, Fingerprint, Model, Spec, learners};
+use eddy_core::{Batch, Fingerprint, Model, Spec};
 use eddy_store::journal::{self, Frames, Journal, Mark, Tail};
 use eddy_store::snapshots::{Shelf, Snapshots};
 use eddy_store::{ModelDir, StoreError};
@@ -18,6 +18,7 @@ use crate::delivery::Delivery;
 use crate::fold::{self, Replay, Walk};
 use crate::guard::{Guard, Held};
 use crate::ingest::Bookmark;
+use crate::joins::JoinCounts;
 use crate::learning::{Observer, Tally};
 use crate::ledger::{Action, Cause, Deed, Ledger, Place, Point, Version};
 use crate::record::Record;
@@ -82,7 +83,7 @@ impl StoredModel {
         if place.events > 0 {
             snapshots.save(Shelf::Kept, base.fingerprint, model.to_bytes())?;
         }
-        let (number, revision) = (u64::from(place.events > 0), learners::find(&spec.learner)?.revision);
+        let (number, revision) = (u64::from(place.events > 0), spec.revision()?);
         let learned = model.learned();
         let first = Version {
             number,
@@ -108,6 +109,7 @@ impl StoredModel {
             history: Vec::new(),
             bookmarks: Default::default(),
             first_with_id: None,
+            windows_closed: 0,
         };
         let journal = Some(Journal::create(dir, lock, &Record::checkpoint(&ledger))?);
         Ok(Self { model: Some(model), journal, ..Self::of(dir, ledger, snapshots) })
@@ -261,8 +263,9 @@ impl StoredModel {
             true => (newest.learned, newest.point.fingerprint),
             false => self.model().map(|model| (model.learned(), model.fingerprint()))?,
         };
-        Ok(Report::of(&self.ledger.spec, &self.ledger.tally, learned, fingerprint)
-            .stored(self.name(), &self.ledger))
+        let report = Report::of(&self.ledger.spec, &self.ledger.tally, learned, fingerprint)
+            .stored(self.name(), &self.ledger);
+        Ok(if self.dir.joins().exists() { report.with_join(JoinCounts::read(&self.dir).0) } else { report })
     }
 
     /// Whether the newest version is the model as it is now.
@@ -288,8 +291,12 @@ impl StoredModel {
         if batch.block.layout.columns().count() > ledger.spec.columns.len() {
             // A column that only rejected rows have named must not use up a name, or fix its type.
             let block = &batch.block;
-            let has_value =
-                |place| (0..block.rows()).any(|row| eddy_formats::write::value(block, row, place).is_some());
+            let has_value = |place| {
+                let mut blocks = [block].into_iter().chain(block.next.as_deref().map(|next| &next.block));
+                blocks.any(|block| {
+                    (0..block.rows()).any(|row| eddy_formats::write::value(block, row, place).is_some())
+                })
+            };
             for (column, place) in block.layout.columns() {
                 if !ledger.spec.columns.contains_key(&column.name) && has_value(place) {
                     ledger.spec.columns.insert(column.name.clone(), column.kind);
@@ -298,6 +305,7 @@ impl StoredModel {
         }
         ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
         ledger.first_with_id = ledger.first_with_id.or(delivery.ids.first().and(Some(ledger.tally.events)));
+        ledger.windows_closed = ledger.windows_closed.max(delivery.windows_closed);
         for (event, joined) in (ledger.tally.events + 1..).zip(&delivery.joined) {
             let taken_by =
                 ledger.quarantines.iter_mut().filter(|quarantine| Some(quarantine.id) == joined.quarantine);
@@ -313,7 +321,7 @@ impl StoredModel {
         let pin = action.deed == Deed::Snapshot { pin: true };
         let mut ledger = self.ledger.clone();
         let cause = ledger.enter(action);
-        if !matches!(cause, Cause::Snapshot | Cause::Accept) {
+        if !matches!(cause, Cause::Snapshot | Cause::Accept | Cause::Rollout) {
             let start = Instant::now();
             (self.model, self.held) = (Some(self.repair(&mut ledger)?), None);
             self.repair_times.push(start.elapsed());
@@ -357,7 +365,7 @@ impl StoredModel {
         };
         self.version_held()?;
         let (number, actions) = (self.ledger.newest().number + 1, self.ledger.actions);
-        let revision = learners::find(&self.ledger.spec.learner)?.revision;
+        let revision = self.ledger.spec.revision()?;
         let model = self.model()?;
         let (bytes, learned) = (model.to_bytes(), model.learned());
         let (fingerprint, size) = (Fingerprint::of(&bytes), bytes.len());

@@ -2,9 +2,10 @@
 
 use crate::EventSet;
 use crate::guard::{Gauge, Monitors, Outcome};
+use crate::joins::JoinCounts;
 use crate::report::{History, IncidentReport, QuarantineReport, Report, Stored};
 use eddy_core::Spec;
-use eddy_core::metrics::{Named, Scores, WINDOW};
+use eddy_core::metrics::{Comparison, Named, Scores, WINDOW};
 use eddy_formats::write::shortened;
 
 use crate::{Verification, when};
@@ -18,13 +19,19 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 /// Four decimals, or fewer for a large number.
-fn figure(value: f64) -> String {
+pub fn figure(value: f64) -> String {
     match value.abs() {
         1e9.. => format!("{value:.3e}"),
         1e3.. => format!("{value:.1}"),
         size if size > 0.0 && size < 1e-3 => format!("{value:.2e}"),
+        size if size > 0.0 && size < 1e-2 => format!("{value:.6}"),
         _ => format!("{value:.4}"),
     }
+}
+
+/// To a hundredth of a percent at most.
+pub fn percent(share: f64) -> String {
+    format!("{}%", (1e4 * share).round() / 100.0)
 }
 
 /// The first metric after `lead`, if there is one.
@@ -52,6 +59,10 @@ fn scores(report: &Report) -> Vec<String> {
     let Scores { metrics, baselines, scored } = &report.overall;
     if *scored == 0 {
         return vec!["No event has been scored yet.".into()];
+    } else if metrics.0.is_empty() {
+        return vec![
+            "The policy's reward cannot be estimated without the probabilities that the actions had.".into(),
+        ];
     }
     let mut columns: Vec<(String, &Named<f64>)> = vec![("model".into(), metrics)];
     columns.extend(baselines.0.iter().map(|(name, figures)| (name.to_string(), figures)));
@@ -76,6 +87,8 @@ fn scores(report: &Report) -> Vec<String> {
         "majority" => "always guessing the commonest class",
         "mean" => "guessing the mean",
         "last" => "repeating the last target",
+        "logged" => "the policy that made the log",
+        "uniform" => "choosing at random",
         _ => "your rule",
     };
     let (overall, recent) = (report.overall.unbeaten(), report.recent.unbeaten());
@@ -91,6 +104,49 @@ fn scores(report: &Report) -> Vec<String> {
         lines.push("If the order of events matters, try --lag 1.".into());
     }
     lines
+}
+
+pub fn comparison(&Comparison { policy, rule, gain, low, high, decisions }: &Comparison) -> String {
+    let [policy, rule, gain, low, high] = [policy, rule, gain, low, high].map(figure);
+    format!(
+        "policy {policy} against the rule's {rule}: a gain of {gain} (95%: {low} to {high}), from {}",
+        counted(decisions, "decision")
+    )
+}
+
+fn decisions(report: &Report) -> Vec<String> {
+    let (Some(found), Some(terms)) = (&report.decisions, report.spec.bandit) else { return Vec::new() };
+    let join = found.join.map(|JoinCounts { open, accepted, repeated, late, unknown, unrewarded }| {
+        let [accepted, repeated, late, unknown, unrewarded] = [accepted, repeated, late, unknown, unrewarded].map(count);
+        format!(
+            "{} open for {:#}, and {unrewarded} closed with no reward; rewards: {accepted} accepted, {repeated} repeated, {late} late, {unknown} unknown",
+            counted(open, "window"),
+            terms.reward_window
+        )
+    });
+    let has_rule =
+        terms.rollout < 1.0 || report.overall.baselines.get("rule").is_some() && found.join.is_some();
+    let trial = has_rule.then(|| {
+        let evidence = match &found.against_rule {
+            Some(found) => comparison(found),
+            None if found.rollout == 0.0 => "it only watches, so it cannot be compared with the rule".into(),
+            None => "too few decisions yet to compare it with the rule".into(),
+        };
+        format!("rollout {}: {evidence}", percent(found.rollout))
+    });
+    let fallback = found.fallback.map(|fallback| {
+        let (asked, why) = (percent(terms.rollout), comparison(&fallback.comparison));
+        format!(
+            "fallen back to the rule from a rollout of {asked}, until the policy does better; it had {why}"
+        )
+    });
+    let notes = [
+        (found.without_probability, "had no probability"),
+        (found.clipped, "had a probability that was clipped to 1e-6"),
+    ];
+    let notes = notes
+        .map(|(events, what)| (events > 0).then(|| format!("{} {what}", counted(events, "logged decision"))));
+    [join, trial, fallback].into_iter().chain(notes).flatten().collect()
 }
 
 fn quarantine(quarantine: &QuarantineReport) -> String {
@@ -173,6 +229,7 @@ pub fn state(report: &Report) -> Vec<String> {
         ),
         format!("fingerprint {}", report.fingerprint),
     ];
+    lines.extend(decisions(report));
     lines.extend(report.stored.iter().flat_map(|stored| &stored.quarantines).map(quarantine));
     lines.extend(report.stored.iter().flat_map(pending));
     lines
@@ -182,11 +239,18 @@ pub fn report(report: &Report) -> Vec<String> {
     [state(report), vec![String::new()], scores(report)].concat()
 }
 
+/// The task, and what it is done with.
+pub fn job(Spec { task, target, learner, bandit, .. }: &Spec) -> String {
+    match bandit {
+        Some(terms) => format!("{task} for `{target}` with {}", terms.explorer),
+        None => format!("{task} `{target}` with {learner}"),
+    }
+}
+
 pub fn status(report: &Report) -> Vec<String> {
-    let Spec { task, target, learner, .. } = &report.spec;
     let mut lines = state(report);
     let guard = report.stored.as_ref().map_or(String::new(), |stored| format!(", guard {}", stored.guard));
-    lines.push(format!("{task} `{target}` with {learner}{guard}"));
+    lines.push(format!("{}{guard}", job(&report.spec)));
     lines.extend(report.stored.iter().map(|stored| {
         let (since, size) =
             (when::local(stored.horizon.since), bytesize::ByteSize(stored.horizon.journal_bytes));

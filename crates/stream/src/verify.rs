@@ -1,6 +1,6 @@
 //! Checks every checksum, replays the journal and compares fingerprints.
 
-use eddy_core::{Fingerprint, learners};
+use eddy_core::Fingerprint;
 use eddy_store::journal::Frames;
 use eddy_store::snapshots::Shelf;
 use serde::Serialize;
@@ -43,7 +43,7 @@ impl StoredModel {
         let mut found = Verification { events, frames: self.check_frames()?, ..Verification::default() };
         let mut replay = Replay::from_base(&self.dir, &self.ledger, &mut self.snapshots, actions)?;
         found.replayed_events = events - replay.walk.events;
-        let revision = learners::find(&self.ledger.spec.learner)?.revision;
+        let revision = self.ledger.spec.revision()?;
 
         for version in self.ledger.versions.clone() {
             let on_fold = |point: &Point| {

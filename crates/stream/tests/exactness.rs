@@ -201,7 +201,7 @@ proptest! {
 
     #[test]
     fn any_sequence_of_operations_equals_a_plain_fold(
-        task in prop::sample::select(Task::ALL),
+        task in prop::sample::select(&[Task::Classify, Task::Regress][..]),
         learner in prop::sample::select(eddy_core::learners::REGISTRY.iter().map(|entry| entry.name).collect::<Vec<_>>()),
         operations in prop::collection::vec(operation(), 1..45),
     ) {

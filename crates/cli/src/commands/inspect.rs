@@ -3,7 +3,9 @@
 use std::io::{self, BufWriter};
 
 use anyhow::Result;
+use eddy_core::bandit::Explorer;
 use eddy_core::learners::REGISTRY;
+use eddy_core::settings::SettingInfo;
 use eddy_server::client::{self, JSON};
 use eddy_stream::orders::Listing;
 use eddy_stream::report::History;
@@ -51,9 +53,9 @@ pub fn history(context: &Context, name: &str) -> Result<()> {
 
 pub fn events(
     context: &Context,
-    Events { name, quarantined, rejected, numbered, filter }: Events,
+    Events { name, quarantined, rejected, numbered, format, filter }: Events,
 ) -> Result<()> {
-    let listing = Listing { quarantined, rejected, numbered, ..filter.into() };
+    let listing = Listing { quarantined, rejected, numbered, format, ..filter.into() };
     if let Some(server) = &context.remote {
         let route = format!("{}/events?{}", context.route(&name)?, client::query(&listing));
         return Ok(io::copy(&mut server.send("GET", &route, (JSON, &[]))?, &mut io::stdout()).map(drop)?);
@@ -76,20 +78,24 @@ pub fn verify(context: &Context, name: &str) -> Result<()> {
 }
 
 pub fn learners(context: &Context) -> Result<()> {
-    let describe = |entry: &eddy_core::learners::Entry| {
-        let settings = entry
-            .settings
+    let described = |settings: &[SettingInfo]| -> Vec<_> {
+        settings
             .iter()
-            .map(|setting| json!({ "key": setting.key, "default": setting.default, "help": setting.help }));
-        json!({ "name": entry.name, "summary": entry.summary, "tasks": entry.tasks, "settings": settings.collect::<Vec<_>>() })
+            .map(|setting| json!({ "key": setting.key, "default": setting.default, "help": setting.help }))
+            .collect()
     };
-    context.show(&json!({ "learners": REGISTRY.iter().map(describe).collect::<Vec<_>>() }), |_| {
-        let rows = REGISTRY.iter().flat_map(|entry| {
-            let settings = entry.settings.iter().map(|setting| {
-                vec![format!("  --set {}={}", setting.key, setting.default), setting.help.into()]
-            });
-            [vec![entry.name.into(), entry.summary.into()]].into_iter().chain(settings)
-        });
-        eddy_stream::text::table(&rows.collect::<Vec<_>>(), |_| false)
+    let explorers = Explorer::ALL.iter().map(
+        |one| json!({ "name": one.name(), "summary": one.summary(), "settings": described(&one.settings()) }),
+    );
+    let describe = |entry: &eddy_core::learners::Entry| json!({ "name": entry.name, "summary": entry.summary, "tasks": entry.tasks, "settings": described(entry.settings) });
+    context.show(&json!({ "learners": REGISTRY.iter().map(describe).collect::<Vec<_>>(), "explorers": explorers.collect::<Vec<_>>() }), |_| {
+        let rows = |name: &str, summary: &str, settings: &[SettingInfo]| -> Vec<Vec<String>> {
+            let settings = settings.iter().map(|setting| vec![format!("  --set {}={}", setting.key, setting.default), setting.help.into()]);
+            [vec![name.into(), summary.into()]].into_iter().chain(settings).collect()
+        };
+        let learners = REGISTRY.iter().flat_map(|entry| rows(entry.name, entry.summary, entry.settings));
+        let explorers = Explorer::ALL.iter().flat_map(|one| rows(one.name(), one.summary(), &one.settings()));
+        let [learners, explorers] = [learners.collect::<Vec<_>>(), explorers.collect()].map(|rows| text::table(&rows, |_| false));
+        [learners, vec![String::new(), "Explorers, for --task decide:".into(), String::new()], explorers].concat()
     })
 }

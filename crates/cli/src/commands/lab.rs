@@ -16,8 +16,8 @@ use eddy_server::SCRATCH_PREFIX;
 use eddy_server::client::{Client, JSON};
 use eddy_store::files::{self, Survives};
 
-use super::Context;
 use super::remote::{self, Feed, for_lab};
+use super::{Context, play};
 use crate::args::{Drills, Simulate};
 use crate::config::{parse_toml, read_text};
 use crate::console::{print_lines, tell};
@@ -27,9 +27,16 @@ use eddy_stream::text::counted;
 
 pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
     let asked = if context.json { Some(Format::JsonLines) } else { args.format };
-    if let Some(format) = asked.filter(|format| !table::FORMATS.contains(format)) {
+    if let Some(format) = args.format.filter(|format| !table::FORMATS.contains(format)) {
         return Err(Refusal::new(format!("a simulated stream cannot be written as {format}"))
             .hint("choose csv, tsv or jsonl")
+            .into());
+    } else if let Some(game) = play::game(args)? {
+        return play::play(context, args, &game);
+    } else if args.play.is_given() || asked == Some(Format::Dsjson) {
+        let games = eddy_lab::games::NAMES.join(", ");
+        return Err(Refusal::new(format!("`{}` is not a bandit's scenario", args.stream))
+            .hint(format!("they are {games}, and a file of classes with --target and --task decide"))
             .into());
     }
     let (out, events) = (BufWriter::new(io::stdout()), args.events.unwrap_or(10_000) as usize);
@@ -51,9 +58,13 @@ pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
             .with_context(|| format!("cannot use {}", args.stream))?,
     };
     source.limit = args.events.unwrap_or(u64::MAX);
-    if let Some(url) = &args.to {
-        return drive(context, args, url, &source);
+    match &args.to {
+        Some(url) => drive(context, args, url, &source),
+        None => write_stream(args, asked, &source),
     }
+}
+
+pub fn write_stream(args: &Simulate, asked: Option<Format>, source: &Source) -> Result<()> {
     let format = asked.unwrap_or(if source.header.is_some() { Format::Csv } else { Format::JsonLines });
     if source.header.is_none() && format != Format::JsonLines {
         return Err(Refusal::new(format!(
@@ -62,14 +73,15 @@ pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
         ))
         .into());
     }
-    let injector = Injector::new(&source, &args.faults, args.seed)?;
-    let mut writer = Writer::new(out, format, source.header.as_deref().unwrap_or_default())?;
+    let injector = Injector::new(source, &args.faults, args.seed)?;
+    let mut writer =
+        Writer::new(BufWriter::new(io::stdout()), format, source.header.as_deref().unwrap_or_default())?;
     injector.run(&[], |piece| Ok(writer.block(&piece.faulty.block)?))?;
     Ok(writer.finish()?)
 }
 
 /// A file's name, as far as a model's can follow it.
-fn name_of(path: &Path) -> String {
+pub fn name_of(path: &Path) -> String {
     let stem = path.file_name().unwrap_or_default().to_string_lossy();
     stem.split('.')
         .next()
@@ -80,16 +92,20 @@ fn name_of(path: &Path) -> String {
         .collect()
 }
 
-fn drive(context: &Context, args: &Simulate, url: &str, source: &Source) -> Result<()> {
+pub fn feed_to(context: &Context, args: &Simulate, url: &str) -> Result<Feed> {
     let own_name = name_of(args.stream.as_ref());
     let (base, name) = url.trim_end_matches('/').split_once("/v1/models/").unwrap_or((url, &own_name));
     let server = Client::new(base, context.token.clone(), context.authority.as_deref())?;
-    let mut feed = Feed {
+    Ok(Feed {
         server,
         route: context.route(name.trim_end_matches("/learn"))?,
         rate: args.rate,
         due: Instant::now(),
-    };
+    })
+}
+
+fn drive(context: &Context, args: &Simulate, url: &str, source: &Source) -> Result<()> {
+    let mut feed = feed_to(context, args, url)?;
     let injector = Injector::new(source, &args.faults, args.seed)?;
     feed.create_unless_there(&source.spec)?;
     injector.run(&[], |piece| feed.post(&piece.faulty.block, true).map_err(for_lab))?;

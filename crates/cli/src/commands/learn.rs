@@ -20,24 +20,35 @@ use eddy_stream::text::counted;
 use crate::watch::{Watch, mostly_rejected};
 
 /// The spec that `--like` names, if it is a stored model's, and the options that then remain.
-fn asked_for(context: &Context, run: &RunArgs, name: Option<&str>) -> Result<(Option<Spec>, Options)> {
+pub fn asked_for(
+    context: &Context,
+    like: Option<&str>,
+    flags: Options,
+    name: Option<&str>,
+) -> Result<(Option<Spec>, Options)> {
     let table = |name: Option<&str>| context.config.models.get(name?).cloned();
-    let (flags, like) = (run.options(), run.like.as_deref());
     let Some(like) = like.filter(|&like| {
         table(Some(like)).is_none() || context.store.model(like).is_ok_and(|dir| dir.exists())
     }) else {
         return Ok((None, flags.or(table(like.or(name)).unwrap_or_default())));
     };
-    // How the columns are read is kept, while the learner may be another.
-    let mut spec = context.open(like, Access::Read)?.ledger().spec.clone();
+    Ok((Some(like_but(like, context.open(like, Access::Read)?.ledger().spec.clone(), &flags)?), flags))
+}
+
+/// How the columns of the model `name` are read is kept, while the learner may be another.
+pub fn like_but(name: &str, mut spec: Spec, flags: &Options) -> Result<Spec> {
     if let Some(learner) = flags.learner.clone().filter(|learner| *learner != spec.learner) {
         (spec.learner, spec.settings) = (learner, Default::default());
     }
+    if spec.bandit.zip(flags.explorer).is_some_and(|(terms, asked)| terms.explorer != asked) {
+        spec.settings.clear();
+    }
+    spec.bandit = spec.bandit.map(|terms| terms.with(flags)).transpose()?;
     spec.settings.extend(flags.set.iter().map(|(key, value)| (key.clone(), value.to_string())));
     (spec.seed, spec.lag) = (flags.seed.unwrap_or(spec.seed), flags.lag.unwrap_or(spec.lag));
-    spec.columns.extend(check_agreement(like, &spec, &flags)?);
+    spec.columns.extend(check_agreement(name, &spec, flags)?);
     spec.rules = resolve_rules(&spec, &flags.rules)?;
-    Ok((Some(spec), flags))
+    Ok(spec)
 }
 
 fn watch(reading: &Reading, run: &RunArgs, spec: &Spec) -> Result<Watch> {
@@ -61,7 +72,7 @@ fn watch(reading: &Reading, run: &RunArgs, spec: &Spec) -> Result<Watch> {
 
 pub fn eval(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
     let reading = Reading::new(input)?;
-    let (like, options) = asked_for(context, run, None)?;
+    let (like, options) = asked_for(context, run.spec.like.as_deref(), run.spec.options(), None)?;
     let (input, spec) = reading.open_with_spec(like, &options)?;
     let parser = reading.named(input.parser(&spec, Purpose::Learn))?;
     let mut watch = watch(&reading, run, &spec)?;
@@ -91,7 +102,8 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         "`eddy simulate FILE --target COL --to URL` sends a file to a server",
     )?;
     let (dir, reading) = (context.store.model(&args.name)?, Reading::new(&args.input)?);
-    let (like, options) = asked_for(context, &args.run, Some(&args.name))?;
+    let flags = args.run.spec.options();
+    let (like, options) = asked_for(context, args.run.spec.like.as_deref(), flags.clone(), Some(&args.name))?;
     let mut learn_options =
         LearnOptions { threads: context.threads, again: args.again, ..LearnOptions::default() };
     let (mut stored, input, mut watch) = if dir.exists() {
@@ -118,7 +130,18 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         let watch = watch(&reading, &args.run, &spec)?;
         (StoredModel::create(&dir, &spec)?, input, watch)
     };
-    stored.set_guard(args.guard.or(options.guard), args.hold.or(options.hold))?;
+    // A file's rollout is only the first, since an operator may have set another.
+    let Options { reward_window, default_reward, rewards, guard, hold, .. } = options;
+    let (guard, hold) = (args.guard.or(guard), args.hold.or(hold));
+    stored.amend(&Options {
+        reward_window,
+        default_reward,
+        rewards,
+        rollout: flags.rollout,
+        guard,
+        hold,
+        ..Options::default()
+    })?;
     let (kept, configured) = (stored.ledger().retention, &context.config.retention);
     learn_options.retention = Some(Retention {
         max_age: args.keep_for.or(configured.keep_for).map_or(kept.max_age, |age| age.0),

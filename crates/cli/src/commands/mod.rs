@@ -4,7 +4,9 @@ mod demo;
 mod inspect;
 mod lab;
 mod learn;
+mod ope;
 mod operate;
+mod play;
 mod remote;
 mod serve;
 
@@ -142,6 +144,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
             let (dry_run, reason, by) = action.record();
             operate::order(context, &name, &Order::Accept(orders::Accept { dry_run, reason, by }))
         }
+        Command::Rollout { name, share, action } => {
+            let (dry_run, reason, by) = action.record();
+            operate::order(
+                context,
+                &name,
+                &Order::Rollout(orders::Rollout { share: Some(share), dry_run, reason, by }),
+            )
+        }
+        Command::Ope(args) => ope::ope(context, &args),
         Command::Backup { folder, names } => operate::backup(context, &folder, &names),
         Command::Serve(args) => serve::serve(context, &args),
         Command::Config(ConfigCommand::Check { file }) => serve::check_config(context, file.as_deref()),

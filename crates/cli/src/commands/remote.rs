@@ -11,6 +11,7 @@ use eddy_lab::drill::Stage;
 use eddy_lab::source::Source;
 use eddy_server::client::{self, Client, JSON, JSON_LINES};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use super::Context;
 use crate::console::{self, tell};
@@ -72,12 +73,21 @@ pub fn export(
     )?)
 }
 
-/// A copy of a served model's spec and events, with its guard's mode.
-pub fn journal(context: &Context, server: &Client, name: &str) -> Result<(Source, GuardMode)> {
+/// A copy of a served model's events and spec.
+pub fn events(context: &Context, server: &Client, name: &str) -> Result<(NamedTempFile, Spec)> {
     let (route, mut file) = (context.route(name)?, tempfile::Builder::new().suffix(".jsonl").tempfile()?);
     let (spec, _) = eddy_stream::read_export(&export(context, server, name, None, false)?)?;
     io::copy(&mut server.send("GET", &format!("{route}/events"), (JSON, &[]))?, &mut file)?;
-    Ok((Source::written(file, spec), serde_json::from_value(server.get(&route)?["guard"].take())?))
+    Ok((file, spec))
+}
+
+/// The same, with its guard's mode.
+pub fn journal(context: &Context, server: &Client, name: &str) -> Result<(Source, GuardMode)> {
+    let (file, spec) = events(context, server, name)?;
+    Ok((
+        Source::written(file, spec),
+        serde_json::from_value(server.get(&context.route(name)?)?["guard"].take())?,
+    ))
 }
 
 /// Sends events to one model, at a rate or as fast as it takes them.
@@ -112,17 +122,22 @@ impl Feed {
         }
     }
 
+    /// Waits until so many more events are due.
+    pub fn pace(&mut self, events: usize) {
+        if let Some(rate) = self.rate {
+            std::thread::sleep(self.due.saturating_duration_since(Instant::now()));
+            // After a stall it catches up a little, and does not flood.
+            let start = self.due.max(Instant::now() - Duration::from_secs_f64(BEAT));
+            self.due = start + Duration::from_secs_f64(events as f64 / rate);
+        }
+    }
+
     pub fn post(&mut self, block: &Block, slowly: bool) -> Result<()> {
         let (rate, rows) = (self.rate.filter(|_| slowly), (0..block.rows()).collect::<Vec<_>>());
         for rows in rows.chunks(rate.map_or(usize::MAX, |rate| (rate * BEAT).ceil() as usize)) {
             let mut body = Vec::new();
             rows.iter().try_for_each(|&row| json_line(&mut body, block, row, &[]))?;
-            if let Some(rate) = rate {
-                std::thread::sleep(self.due.saturating_duration_since(Instant::now()));
-                // After a stall it catches up a little, and does not flood.
-                let start = self.due.max(Instant::now() - Duration::from_secs_f64(BEAT));
-                self.due = start + Duration::from_secs_f64(rows.len() as f64 / rate);
-            }
+            slowly.then(|| self.pace(rows.len()));
             self.server.json("POST", &format!("{}/learn", self.route), (JSON_LINES, &body))?;
         }
         Ok(())

@@ -85,7 +85,7 @@ pub fn check_config(context: &Context, file: Option<&Path>) -> Result<()> {
             // A rule may name a column that only the rows will show, and they may show the task too.
             let bare = Options {
                 rules: Default::default(),
-                task: options.task.or(Some(Task::Classify)),
+                task: options.task.or(options.bandit_key().map(|_| Task::Decide)).or(Some(Task::Classify)),
                 ..options.clone()
             };
             eddy_core::Model::new(&eddy_formats::spec_without_rows(&bare)?)?;

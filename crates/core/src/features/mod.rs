@@ -7,6 +7,7 @@ mod scaler;
 mod tokens;
 
 pub use scaler::Scaler;
+pub(crate) use tokens::push_sorted;
 pub use tokens::{Batch, Token, hash_word, short_word};
 
 /// Numbers are padded with missing values to a multiple of this, so that kernels have no tail loop.

@@ -138,10 +138,11 @@ impl Scaler {
         }
     }
 
+    /// Scales one row or many, each of [`width`](Self::width) slots.
     pub fn scale(&self, raw: &[f64], scaled: &mut [f32]) {
         let rows = raw.as_chunks().0.iter().zip(scaled.as_chunks_mut().0);
         dispatch!(simd::level(), simd => {
-            for (group, (raw, scaled)) in self.groups.iter().zip(rows) {
+            for (group, (raw, scaled)) in self.groups.iter().cycle().zip(rows) {
                 *scaled = group.scale(simd, raw);
             }
         });

@@ -30,6 +30,8 @@ pub struct Batch {
     bounds: Vec<u32>,
     /// A row's words and sparse features, each as its hash above its value's bits.
     bag: Vec<u64>,
+    /// Of the names that actions use.
+    name_hashes: Vec<u32>,
     filled_cells: u64,
 }
 
@@ -51,6 +53,11 @@ impl Batch {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn name_hash(&self, name: usize) -> u32 {
+        self.name_hashes[name]
+    }
+
     /// How many cells of feature columns have a value.
     pub fn filled_cells(&self) -> u64 {
         self.filled_cells
@@ -59,7 +66,12 @@ impl Batch {
     /// Brings the tokens up to date with `block`.
     pub fn tokenise(&mut self) {
         self.filled_cells = self.block.filled_cells();
-        let Self { block, tokens, bounds, bag, .. } = self;
+        let Self { block, tokens, bounds, bag, name_hashes, .. } = self;
+        block.next.iter_mut().for_each(|next| next.tokenise());
+        let names = &block.offers.names;
+        name_hashes.clear();
+        // Hashes are added to cross them, so a name must not hash the same in an action as in a context.
+        name_hashes.extend((0..names.count()).map(|name| hash_word(1, &names.bytes, names.span(name))));
         let layout = &*block.layout;
         let seeded = |columns: &[Column], kind| -> Vec<(usize, u64)> {
             layout.span(kind).map(|at| (at, xxh3_64(columns[at].name.as_bytes()))).collect()
@@ -222,6 +234,14 @@ fn push_bag(tokens: &mut Vec<Token>, bag: &mut [u64]) {
             _ => continue,
         };
         tokens.push(Token { hash: (repeats[0] >> 32) as u32, value });
+    }
+}
+
+/// Moves `loose` tokens to `tokens`, as a bag's.
+pub(crate) fn push_sorted(tokens: &mut Vec<Token>, loose: &mut Vec<Token>) {
+    let entry = |token: Token| bagged(token.hash, token.value.clamp(-1e30, 1e30));
+    if !loose.is_empty() {
+        push_bag(tokens, &mut loose.drain(..).map(entry).collect::<Vec<_>>());
     }
 }
 

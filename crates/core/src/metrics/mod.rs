@@ -5,6 +5,8 @@
 
 mod classes;
 mod ranking;
+mod rewards;
+mod trial;
 mod values;
 
 use serde::{Deserialize, Serialize, ser::SerializeMap};
@@ -12,6 +14,8 @@ use serde::{Deserialize, Serialize, ser::SerializeMap};
 use crate::block::Block;
 use crate::model::{Cursor, Model};
 use crate::spec::{Kind, Spec, Task};
+pub use rewards::RewardScorer;
+pub use trial::{Comparison, Fallback, PROBE_SHARE, Trial};
 
 /// How many scored events count as recent.
 pub const WINDOW: usize = 1000;
@@ -60,10 +64,11 @@ impl Scores {
         Self { scored, metrics: figures(0), baselines }
     }
 
-    /// The baselines that are at least as good as the model, by accuracy or by MAE.
+    /// The baselines that are at least as good as the model, by accuracy, reward or MAE.
     pub fn unbeaten(&self) -> Vec<&'static str> {
-        let merit =
-            |figures: &Named<f64>| figures.get("accuracy").copied().or(figures.get("mae").map(|mae| -mae));
+        let merit = |figures: &Named<f64>| {
+            figures.get("accuracy").or(figures.get("reward")).copied().or(figures.get("mae").map(|mae| -mae))
+        };
         let unbeaten = self.baselines.0.iter().filter(|(_, figures)| merit(figures) >= merit(&self.metrics));
         unbeaten.map(|(name, _)| *name).collect()
     }
@@ -103,12 +108,15 @@ pub struct Scorer {
 enum ByTask {
     Classes(classes::ClassScorer),
     Values(values::ValueScorer),
+    Rewards(Box<RewardScorer>),
 }
 
 /// Joins one block and one model to a scorer, so that no name is looked up per event.
 pub struct Scoring<'a> {
     block: &'a Block,
     rule_column: Option<usize>,
+    /// The rows are decisions that this model made, and not another policy's log.
+    pub is_served: bool,
     /// The scorer's class for each of the block's labels, and for each of the model's slots.
     labels: Vec<Option<u32>>,
     slots: Vec<u32>,
@@ -117,7 +125,13 @@ pub struct Scoring<'a> {
 impl<'a> Scoring<'a> {
     pub fn new(block: &'a Block) -> Self {
         let rule_column = block.layout.span(Kind::Baseline).next();
-        Self { block, rule_column, labels: vec![None; block.classes.len()], slots: Vec::new() }
+        Self {
+            block,
+            rule_column,
+            is_served: false,
+            labels: vec![None; block.classes.len()],
+            slots: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -131,6 +145,7 @@ impl Scorer {
         let by_task = match spec.task {
             Task::Classify => ByTask::Classes(classes::ClassScorer::new(spec.positive.as_deref())),
             Task::Regress => ByTask::Values(values::ValueScorer::default()),
+            Task::Decide => ByTask::Rewards(Box::default()),
         };
         Self { by_task, has_rule: spec.columns_of(Kind::Baseline).next().is_some() }
     }
@@ -146,6 +161,7 @@ impl Scorer {
                 let rule = scoring.rule(row).and_then(|word| word.parse().ok());
                 scorer.score(target, weight, cursor.prediction.value, rule);
             }
+            ByTask::Rewards(scorer) => scorer.score(scoring, row, weight, cursor),
         }
     }
 
@@ -158,6 +174,7 @@ impl Scorer {
         match &self.by_task {
             ByTask::Classes(scorer) => scorer.overall(self.has_rule),
             ByTask::Values(scorer) => scorer.overall(self.has_rule),
+            ByTask::Rewards(scorer) => scorer.overall(),
         }
     }
 
@@ -165,6 +182,7 @@ impl Scorer {
         match &self.by_task {
             ByTask::Classes(scorer) => scorer.recent(self.has_rule),
             ByTask::Values(scorer) => scorer.recent(self.has_rule),
+            ByTask::Rewards(scorer) => scorer.recent(),
         }
     }
 
@@ -172,7 +190,15 @@ impl Scorer {
     pub fn positive(&self) -> Option<&str> {
         match &self.by_task {
             ByTask::Classes(scorer) => scorer.positive_label(),
-            ByTask::Values(_) => None,
+            _ => None,
         }
+    }
+
+    pub fn of_rewards(&self) -> Option<&RewardScorer> {
+        if let ByTask::Rewards(scorer) = &self.by_task { Some(scorer) } else { None }
+    }
+
+    pub fn trial_mut(&mut self) -> Option<&mut Trial> {
+        if let ByTask::Rewards(scorer) = &mut self.by_task { Some(&mut scorer.trial) } else { None }
     }
 }

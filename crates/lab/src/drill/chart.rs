@@ -4,6 +4,7 @@ use eddy_core::Task;
 use maud::{Markup, html};
 
 use super::Outcome;
+use super::measure::Errors;
 
 const WIDTH: f64 = 920.0;
 const HEIGHT: f64 = 300.0;
@@ -29,7 +30,10 @@ fn ticks(most: f64) -> Vec<(f64, String)> {
 }
 
 pub fn chart(outcome: &Outcome) -> Markup {
-    let highest = outcome.curve.iter().flat_map(|(_, errors)| errors.means()).fold(0.0, f64::max);
+    let shown = |errors: &Errors| {
+        errors.means().map(|mean| if outcome.task == Task::Decide { (-mean).max(0.0) } else { mean })
+    };
+    let highest = outcome.curve.iter().flat_map(|(_, errors)| shown(errors)).fold(0.0, f64::max);
     let levels = ticks(highest);
     let x = |event: u64| (LEFT + (RIGHT - LEFT) * event as f64 / outcome.events as f64).round();
     let y =
@@ -39,12 +43,16 @@ pub fn chart(outcome: &Outcome) -> Markup {
         let middles =
             starts.zip(&outcome.curve).map(|(start, (last, errors))| (start.midpoint(*last), errors));
         middles
-            .map(|(event, errors)| format!("{},{} ", x(event), y(errors.means()[series])))
+            .map(|(event, errors)| format!("{},{} ", x(event), y(shown(errors)[series])))
             .collect::<String>()
     };
     let width = |first: u64, last: u64| (x(last) - x(first)).max(1.0);
     let has_fault = outcome.faults.iter().any(|fault| !fault.kind.is_drift());
-    let measure = if outcome.task == Task::Classify { "Error rate" } else { "Mean absolute error" };
+    let measure = match outcome.task {
+        Task::Classify => "Error rate",
+        Task::Decide => "Reward",
+        _ => "Mean absolute error",
+    };
     html! {
         svg viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(format!("{measure} over the stream")) {
             text x="0" y="12" { (measure) " of what was served, against the true labels" }

@@ -19,7 +19,8 @@ const GRACE: u64 = 64;
 const CURVE_POINTS: u64 = 160;
 const FEWEST_EVENTS_TO_A_POINT: u64 = 50;
 
-/// The error of what was served, against the true labels: wrong classes, or absolute error.
+/// The error of what was served, against the true labels: wrong classes, absolute error, or for a
+/// bandit minus the reward that its policy is estimated to earn.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Errors {
     pub labelled: u64,

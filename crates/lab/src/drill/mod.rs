@@ -35,6 +35,7 @@ pub use rehearse::Stage;
 
 use crate::Error;
 use crate::faults::Fault;
+use crate::games::{Contender, Game, Match};
 use crate::scenarios::Scenario;
 use crate::source::Source;
 
@@ -110,6 +111,12 @@ impl Drill {
         }
         let Stream { scenario, file, journal, events, seed, format, encoding, decimal } = self.stream.clone();
         let (mut source, guard) = match (scenario, file, journal) {
+            // A log of even draws judges any policy alike.
+            (Some(name), None, None) if let Some(game) = Game::named(&name) => {
+                let log =
+                    Match::new(&game, events.unwrap_or(10_000)).log(seed, &Contender::uniform(), &self.model);
+                (log?, GuardMode::Repair)
+            }
             (Some(name), None, None) => {
                 let scenario = Scenario::named(&name).map_err(Error::Unusable)?;
                 (

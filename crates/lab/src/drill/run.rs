@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Instant;
 
+use eddy_core::offers::LEAST_PROBABILITY;
 use eddy_core::spec::GuardMode;
 use eddy_core::{Block, Fingerprint, Model, Spec};
 use eddy_store::Store;
@@ -44,7 +45,8 @@ impl Observer for Marker<'_> {
         true
     }
 
-    fn served(&mut self, Served { row, prediction, classes, .. }: Served) -> io::Result<()> {
+    fn served(&mut self, served: Served) -> io::Result<()> {
+        let Served { row, prediction, classes, .. } = served;
         self.last_served = self.last_served.map(|_| Instant::now());
         let Some(row) = self.origins.map_or(Some(row), |origins| origins[row]) else { return Ok(()) };
         self.errors[row] = self.truth.target(row).zip(prediction).map(|(target, prediction)| {
@@ -53,6 +55,11 @@ impl Observer for Marker<'_> {
             };
             if self.truth.layout.classes {
                 f64::from(u8::from(!is_right()))
+            } else if let (Some(reward), Some(logged)) =
+                (self.truth.net_reward(row), self.truth.probability(row))
+            {
+                let chance = served.shown().map_or(0.0, |shown| prediction.probabilities[shown]);
+                -reward * chance / logged.max(LEAST_PROBABILITY)
             } else {
                 (prediction.value - target).abs()
             }

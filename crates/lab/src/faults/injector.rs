@@ -69,7 +69,7 @@ impl Plan {
             None => vec![spec.target.clone()],
         };
         let role = spec.columns[&columns[0]];
-        let is_number = role == Role::Numeric || role == Role::Target && spec.task == Task::Regress;
+        let is_number = role == Role::Numeric || role == Role::Target && spec.task != Task::Classify;
         if matches!(fault.kind, Kind::Unit | Kind::Zeroed | Kind::Wild) && !is_number {
             return Err(refuse(&format!("needs a numeric column, and `{}` is {role}", columns[0])));
         }
@@ -79,7 +79,7 @@ impl Plan {
         ) {
             (None, _) => survey.commonest_label(),
             (Some(label), Task::Classify) => Cell::Word(label.into()),
-            (Some(label), Task::Regress) => {
+            (Some(label), _) => {
                 Cell::Number(label.parse().map_err(|_| refuse("needs a number as its `value`"))?)
             }
         };
@@ -151,10 +151,7 @@ fn push(out: &mut Block, from: &Block, row: usize, edits: &Edits) {
             Some(_) => b"",
         });
     }
-    for at in from.sparse.row(row) {
-        out.sparse.names.push(from.sparse.names.get(at));
-        out.sparse.values.push(from.sparse.values[at]);
-    }
+    out.copy_uncolumned(from, row);
     out.close_row();
 }
 

@@ -96,6 +96,12 @@ impl Fault {
         self.events.span().unwrap_or((1, 0))
     }
 
+    /// Whether it has nothing but a kind and events.
+    pub fn is_plain(&self) -> bool {
+        let Self { column, condition, share, factor, value, copies, .. } = self;
+        (column, condition, share, factor, value, copies) == (&None, &None, &None, &None, &None, &None)
+    }
+
     /// What is wrong with it, whatever the stream.
     fn flaw(&self) -> Option<&'static str> {
         use Kind::*;

@@ -21,7 +21,9 @@ pub const ALL: &[Scenario] = &[orders::SCENARIO, churn::SCENARIO, demand::SCENAR
 
 impl Scenario {
     pub fn named(name: &str) -> Result<&'static Self, String> {
-        let names = || ALL.iter().map(|scenario| scenario.name).collect::<Vec<_>>().join(", ");
+        let names = || {
+            ALL.iter().map(|scenario| scenario.name).chain(crate::games::NAMES).collect::<Vec<_>>().join(", ")
+        };
         ALL.iter()
             .find(|scenario| scenario.name == name)
             .ok_or_else(|| format!("`{name}` is not a scenario; there are {}", names()))
@@ -45,7 +47,7 @@ fn moment(seconds: u64) -> Timestamp {
     Timestamp::constant(1_704_067_200 + (seconds % CYCLE) as i64, 0)
 }
 
-fn rounded(value: f64, decimals: f64) -> f64 {
+pub(crate) fn rounded(value: f64, decimals: f64) -> f64 {
     let power = libm::exp10(decimals).round();
     (value * power).round() / power
 }

@@ -18,13 +18,15 @@ use eddy_stream::{Access, Retention, StoredModel};
 
 use super::ids::Ids;
 use super::news::News;
-use super::queue::Inbox;
-use super::{Counts, DiskWatch, Event, Joins, Reply, Shared, View};
+use super::queue::{Inbox, TICK};
+use super::{Counts, DiskWatch, Event, Reply, Shared, View, Waiting};
 use crate::problem::Problem;
 
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 /// Events that are learned together take no more than about this.
 const FRAME_BYTES: usize = 4 << 20;
+/// A backlog of closed windows gives way to requests this often.
+const CLOSING_AT_ONCE: Duration = Duration::from_millis(50);
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 
 /// Sends a reply, given how the group's sync went.
@@ -104,7 +106,7 @@ pub struct Learner {
     shared: Arc<Shared>,
     view: Arc<View>,
     views: Views,
-    joins: Joins,
+    waiting: Waiting,
     news: News,
     disk: DiskWatch,
     /// The newest version that other processes can read, and since when.
@@ -117,7 +119,7 @@ impl Learner {
         dir: &ModelDir,
         shared: &Arc<Shared>,
         view: Arc<View>,
-        joins: Joins,
+        waiting: Waiting,
     ) -> Result<Self, Problem> {
         let (news, published) =
             (News::new(&stored, shared), (stored.ledger().newest().number, Instant::now()));
@@ -128,7 +130,7 @@ impl Learner {
             shared,
             view,
             views: Views::default(),
-            joins,
+            waiting,
             news,
             disk: DiskWatch::default(),
             published,
@@ -137,9 +139,10 @@ impl Learner {
 
     pub fn run(mut self, jobs: &Inbox<Job>) {
         jobs.each_group(|jobs| {
-            if catch_unwind(AssertUnwindSafe(|| self.take(jobs))).is_err() {
+            catch_unwind(AssertUnwindSafe(|| self.take(jobs))).unwrap_or_else(|_| {
                 self.fail(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the model's thread has panicked"));
-            }
+                TICK
+            })
         });
         if self.disk.check(&self.shared).is_ok() {
             let _ = self.attempt(|open| Ok(open.stored.commit()?));
@@ -164,7 +167,23 @@ impl Learner {
         work(self.opened()?).inspect_err(|problem| self.fail(problem.clone()))
     }
 
-    fn take(&mut self, jobs: Vec<Job>) {
+    /// Learns some of the windows that have closed. Gives the count of all that have, and of those here with no reward.
+    fn close_windows(&mut self) -> Option<(u64, u64)> {
+        let (Waiting::Decisions(desk), start, mut closed) = (self.waiting.clone(), Instant::now(), None)
+        else {
+            return None;
+        };
+        while start.elapsed() < CLOSING_AT_ONCE
+            && let Some(closing) = desk.take_due(self.opened().ok()?.stored.ledger().windows_closed)
+        {
+            self.attempt(|open| open.learn_closed(&closing)).ok()?;
+            closed = Some((closing.end, closed.map_or(0, |(_, unrewarded)| unrewarded) + closing.unrewarded));
+        }
+        closed
+    }
+
+    /// Returns how long it can then be idle.
+    fn take(&mut self, jobs: Vec<Job>) -> Duration {
         let (room, mut has_changed) = (self.disk.check(&self.shared), !jobs.is_empty());
         if room.is_ok()
             && self.open.as_ref().is_err_and(|(_, since)| since.elapsed() > REOPEN_AFTER)
@@ -176,6 +195,9 @@ impl Learner {
                 Err(problem) => self.fail(problem),
             }
         }
+        let started = Instant::now();
+        let closed = room.is_ok().then(|| self.close_windows()).flatten();
+        let has_backlog = closed.is_some() && started.elapsed() >= CLOSING_AT_ONCE;
         let (mut group, mut borrowers) = (Group::default(), Vec::new());
         for job in jobs {
             match (job, room.clone()) {
@@ -192,9 +214,14 @@ impl Learner {
             }
         }
         self.learn_waiting(&mut group);
-        let synced = if has_changed { self.sync_and_show() } else { Ok(()) };
-        if synced.is_ok() && !group.answered_joins.is_empty() {
-            self.joins.close(group.answered_joins);
+        let synced = if has_changed || closed.is_some() { self.sync_and_show() } else { Ok(()) };
+        match (&self.waiting, closed) {
+            _ if synced.is_err() => {}
+            (Waiting::Predictions(joins), _) if !group.answered_joins.is_empty() => {
+                joins.close(group.answered_joins)
+            }
+            (Waiting::Decisions(desk), Some((end, unrewarded))) => desk.let_go(end, unrewarded),
+            _ => {}
         }
         let is_writable = room.is_ok() && self.open.is_ok();
         self.news.tell(self.open.as_mut().ok().map(|open| &mut open.stored), is_writable, &self.shared);
@@ -208,6 +235,11 @@ impl Learner {
             borrowers.into_iter().for_each(|reply| drop(reply.send(committed.clone())));
         } else if is_writable {
             self.keep_house();
+        }
+        match self.view.spec().bandit {
+            _ if has_backlog => Duration::ZERO,
+            Some(terms) => (terms.reward_window.unsigned_abs() / 4).clamp(Duration::from_millis(5), TICK),
+            None => TICK,
         }
     }
 

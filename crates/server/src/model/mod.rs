@@ -1,5 +1,6 @@
-//! One open model: a thread that learns, a thread that keeps its joins, and a view that predicts.
+//! One open model: a thread that learns, a thread that keeps its joins or windows, and a view that predicts.
 
+mod desk;
 mod ids;
 mod joins;
 mod learner;
@@ -17,6 +18,7 @@ use eddy_stream::StoredModel;
 use eddy_stream::delivery::Id;
 use tokio::sync::oneshot;
 
+pub use desk::Desk;
 pub use joins::{Join, Joins};
 pub use rows::{Counts, Event};
 pub use view::View;
@@ -62,24 +64,55 @@ impl DiskWatch {
     }
 }
 
+/// What waits for its outcome.
+#[derive(Clone)]
+pub enum Waiting {
+    Predictions(Joins),
+    Decisions(Desk),
+}
+
 pub struct Handle {
     jobs: Queue<Job>,
     pub view: Arc<View>,
-    pub joins: Joins,
+    waiting: Waiting,
     pub predictions: prometheus::Counter,
 }
 
 impl Handle {
     pub fn start(mut stored: StoredModel, dir: &ModelDir, shared: &Arc<Shared>) -> Result<Self, Problem> {
-        let (view, joins) = (Arc::new(View::of(&mut stored)?), Joins::start(dir, shared)?);
-        let learner = Learner::new(stored, dir, shared, view.clone(), joins.clone())?;
+        let view = Arc::new(View::of(&mut stored)?);
+        let waiting = match stored.ledger().spec.bandit {
+            Some(_) => {
+                Waiting::Decisions(Desk::start(dir, stored.ledger().windows_closed, view.clone(), shared)?)
+            }
+            None => Waiting::Predictions(Joins::start(dir, shared)?),
+        };
+        let learner = Learner::new(stored, dir, shared, view.clone(), waiting.clone())?;
         let jobs = Queue::start(shared.settings.limits.queue, move |jobs| learner.run(&jobs))?;
         Ok(Self {
             jobs,
             view,
-            joins,
+            waiting,
             predictions: shared.metrics.counter("eddy_predictions_total", &[dir.name()]),
         })
+    }
+
+    pub fn joins(&self) -> Result<&Joins, Problem> {
+        match &self.waiting {
+            Waiting::Predictions(joins) => Ok(joins),
+            Waiting::Decisions(_) => {
+                Err(Problem::unusable("the model is a bandit, so it takes /decide and /reward"))
+            }
+        }
+    }
+
+    pub fn desk(&self) -> Result<&Desk, Problem> {
+        match &self.waiting {
+            Waiting::Decisions(desk) => Ok(desk),
+            Waiting::Predictions(_) => {
+                Err(Problem::unusable("the model's task is not `decide`, so it takes /predict and /label"))
+            }
+        }
     }
 
     /// Returns once the event is on disk and shows in the view.
@@ -122,6 +155,9 @@ impl Handle {
     /// Finishes what is queued, and takes a version.
     pub async fn stop(&self) {
         self.jobs.stop().await;
-        self.joins.stop().await;
+        match &self.waiting {
+            Waiting::Predictions(joins) => joins.stop().await,
+            Waiting::Decisions(desk) => desk.stop().await,
+        }
     }
 }

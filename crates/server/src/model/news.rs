@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use eddy_core::metrics::Fallback;
 use eddy_stream::StoredModel;
 use eddy_stream::guard::{Gauge, Outcome};
 use eddy_stream::report::IncidentReport;
@@ -20,7 +21,12 @@ pub struct News {
     open: BTreeMap<u64, bool>,
     last_incident: u64,
     actions: usize,
+    has_fallen_back: bool,
     gauged: Option<Instant>,
+}
+
+fn fallback(stored: &StoredModel) -> Option<Fallback> {
+    stored.ledger().tally.scorer.of_rewards()?.trial.fallback
 }
 
 impl News {
@@ -44,15 +50,16 @@ impl News {
                 .collect(),
             last_incident: ledger.guard.incidents().last().map_or(0, |last| last.id),
             actions: ledger.history.len(),
+            has_fallen_back: fallback(stored).is_some(),
             gauged: None,
         }
     }
 
     /// `stored` is missing while the model has failed.
     pub fn tell(&mut self, mut stored: Option<&mut StoredModel>, is_writable: bool, shared: &Shared) {
-        let has_news = stored
-            .as_deref_mut()
-            .is_some_and(|stored| self.of_incidents(stored, shared) | self.of_actions(stored, shared));
+        let has_news = stored.as_deref_mut().is_some_and(|stored| {
+            self.of_incidents(stored, shared) | self.of_actions(stored, shared) | self.of_fallback(stored)
+        });
         if has_news || self.gauged.is_none_or(|then| then.elapsed() > GAUGES_EVERY) {
             shared.metrics.set("eddy_model_writable", &[&self.name], f64::from(u8::from(is_writable)));
             stored.inspect(|stored| self.set_gauges(stored, shared));
@@ -86,6 +93,22 @@ impl News {
             (self.last_incident, has_news) = (self.last_incident.max(incident.id), true);
         }
         has_news
+    }
+
+    fn of_fallback(&mut self, stored: &StoredModel) -> bool {
+        let fallback = fallback(stored);
+        match (std::mem::replace(&mut self.has_fallen_back, fallback.is_some()), fallback) {
+            (false, Some(Fallback { comparison, .. })) => {
+                tracing::warn!(
+                    model = self.name,
+                    "the rule takes over: {}",
+                    eddy_stream::text::comparison(&comparison)
+                );
+            }
+            (true, None) => tracing::info!(model = self.name, "the policy has its share back from the rule"),
+            _ => return false,
+        }
+        true
     }
 
     fn of_actions(&mut self, stored: &mut StoredModel, shared: &Shared) -> bool {
@@ -144,6 +167,13 @@ impl News {
         {
             let loss = figures.get("accuracy").map(|accuracy| 1.0 - accuracy).or(figures.get("mae").copied());
             loss.inspect(|&loss| shared.metrics.set("eddy_recent_loss", &[name, predictor], loss));
+            figures
+                .get("reward")
+                .inspect(|&&reward| shared.metrics.set("eddy_recent_reward", &[name, predictor], reward));
+        }
+        if ledger.spec.bandit.is_some() {
+            shared.metrics.set("eddy_rollout", &[name], ledger.rollout());
+            shared.metrics.set("eddy_fallback", &[name], f64::from(u8::from(self.has_fallen_back)));
         }
         let Some(watched) = guard.monitors() else { return };
         let rise = |gauge: &Gauge| gauge.recent - gauge.usual;

@@ -13,7 +13,7 @@ use crate::problem::Problem;
 
 const LARGEST_GROUP: usize = 1024;
 /// An idle thread looks round this often.
-const TICK: Duration = Duration::from_millis(250);
+pub const TICK: Duration = Duration::from_millis(250);
 
 /// `None` says to stop.
 pub struct Queue<T> {
@@ -31,14 +31,15 @@ impl<T> Clone for Queue<T> {
 pub struct Inbox<T>(mpsc::Receiver<Option<T>>);
 
 impl<T> Inbox<T> {
-    /// Hands on each group until told to stop. A group is empty if nothing has come for a while.
-    pub fn each_group(&self, mut take: impl FnMut(Vec<T>)) {
-        let mut goes_on = true;
+    /// Hands on each group until told to stop. `take` says how long to wait for the next, which is
+    /// empty if nothing has come by then.
+    pub fn each_group(&self, mut take: impl FnMut(Vec<T>) -> Duration) {
+        let (mut goes_on, mut patience) = (true, Duration::ZERO);
         while goes_on {
-            let first = self.0.recv_timeout(TICK);
+            let first = self.0.recv_timeout(patience);
             goes_on = !matches!(first, Err(mpsc::RecvTimeoutError::Disconnected));
             let waiting = first.into_iter().chain(self.0.try_iter()).take(LARGEST_GROUP);
-            take(waiting.inspect(|item| goes_on &= item.is_some()).flatten().collect());
+            patience = take(waiting.inspect(|item| goes_on &= item.is_some()).flatten().collect());
         }
     }
 }

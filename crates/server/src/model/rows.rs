@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use eddy_bandit::Closing;
 use eddy_core::Spec;
 use eddy_core::spec::MAX_CLASSES;
 use eddy_formats::{Chunk, Input, Parser, Purpose};
@@ -75,9 +76,7 @@ impl Open {
 
     /// The events must have no id in common, and either all be late labels or none.
     pub fn learn_events(&mut self, events: Vec<Event>) -> Result<Vec<Counts>, Problem> {
-        if **self.parser.spec() != self.stored.ledger().spec {
-            self.adopt(Arc::new(self.stored.ledger().spec.clone()));
-        }
+        self.parser.follow(&self.stored.ledger().spec);
         let lines = events.iter().map(|event| &event.line[..]).collect::<Vec<_>>().concat();
         self.parser.parse(&Chunk::of(&lines, 1), &mut self.batch.block);
         self.batch.tokenise();
@@ -87,6 +86,7 @@ impl Open {
         let classes = self.stored.model()?.classes();
         let is_one_too_many = |row| {
             classes.len() == MAX_CLASSES
+                && block.layout.classes
                 && block.target(row).is_some_and(|label| !classes.contains(&block.classes[label as usize]))
         };
         let taken = events
@@ -97,7 +97,11 @@ impl Open {
         let joined: Vec<_> = events.into_iter().filter_map(|event| event.joined).collect();
         let (before, has_joins, mut reasons) =
             (self.stored.ledger().tally.events, !joined.is_empty(), Reasons::default());
-        self.stored.deliver(&self.batch, Delivery { ids: ids.clone(), joined }, &mut reasons)?;
+        self.stored.deliver(
+            &self.batch,
+            Delivery { ids: ids.clone(), joined, windows_closed: 0 },
+            &mut reasons,
+        )?;
         ids.into_iter().for_each(|(id, lines)| self.ids.insert(id, lines, before));
 
         let is_left_out = |event| {
@@ -109,15 +113,32 @@ impl Open {
             match reasons.next_if(|(rejected, _)| *rejected == event) {
                 Some((_, reason)) => counts.rejected(event, None, &reason),
                 None => {
-                    counts.learned = u64::from(
-                        block.target(row).is_some() && block.weight(row) > 0.0 && !is_left_out(event),
-                    )
+                    let teaches = block.target(row).is_some() || block.offers.decision(row).worse.is_some();
+                    counts.learned = u64::from(teaches && block.weight(row) > 0.0 && !is_left_out(event))
                 }
             }
             self.count(&counts);
             counts
         });
         Ok(counts.collect())
+    }
+
+    pub fn learn_closed(&mut self, closing: &Closing) -> Result<(), Problem> {
+        let (before, mut counts) = (self.stored.model()?.learned(), Counts::default());
+        closing.learn(&mut self.stored, (&mut self.parser, &mut self.batch), &mut counts)?;
+        if let Some(first) = counts.rejections.first() {
+            let reason = eddy_formats::write::printable(&first.reason);
+            tracing::warn!(
+                model = self.stored.name(),
+                "{} closed decisions are rejected, the first because {reason}",
+                counts.rejected
+            );
+        }
+        // A repair on the way may have taken others out, or put them back.
+        let events = self.batch.block.rows() as u64;
+        let learned = self.stored.model()?.learned().saturating_sub(before).min(events - counts.rejected);
+        self.count(&Counts { events, learned, ..counts });
+        Ok(())
     }
 
     /// One request's events, each with its line. Any id may have come before.

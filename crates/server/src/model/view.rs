@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use eddy_bandit::Server;
 use eddy_core::view::Views;
 use eddy_core::{Batch, Model, Spec, Task};
 use eddy_formats::{Chunk, Parser, Purpose};
@@ -20,6 +21,8 @@ struct Readers {
 struct Frozen {
     model: Arc<Model>,
     version: u64,
+    /// A bandit's share beside the rule.
+    rollout: f64,
     readers: Arc<Readers>,
 }
 
@@ -31,11 +34,11 @@ fn freeze(
     readers: Option<Arc<Readers>>,
 ) -> Result<Frozen, Problem> {
     let ledger = stored.ledger();
-    let version = ledger.guard.held_version().unwrap_or(ledger.newest().number);
+    let (version, rollout) = (ledger.serving_version(), ledger.rollout());
     let readers = readers.filter(|readers| *readers.spec == ledger.spec);
     let readers = readers
         .unwrap_or_else(|| Arc::new(Readers { spec: Arc::new(ledger.spec.clone()), idle: Mutex::default() }));
-    Ok(Frozen { model: views.freeze(stored.serving_model()?), version, readers })
+    Ok(Frozen { model: views.freeze(stored.serving_model()?), version, rollout, readers })
 }
 
 impl View {
@@ -61,27 +64,31 @@ impl View {
         Ok(spec)
     }
 
-    /// The answer for one line of JSON, with its task and the version that gave it.
-    pub fn predict(&self, line: &[u8]) -> Result<(Answer, Task, u64), Problem> {
-        let Frozen { model, version, readers } = self.now();
+    /// Lends the model as it answers now, with the means of reading a request.
+    pub fn serve<T>(&self, work: impl FnOnce(&mut Server) -> T) -> T {
+        let Frozen { model, version, rollout, readers } = self.now();
         let idle = || readers.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reader = idle().pop();
         let (mut parser, mut batch) = reader.unwrap_or_else(|| {
             (Parser::of_json_lines(readers.spec.clone(), Purpose::Predict), Batch::default())
         });
-        parser.parse(&Chunk::of(line, 1), &mut batch.block);
-        let outcome = match batch.block.rejections.first() {
-            Some(rejection) => {
-                Err(Problem::unusable(format!("the features cannot be used: {}", rejection.reason)))
-            }
-            None => {
-                batch.tokenise();
-                let mut cursor = model.cursor(&batch);
-                model.predict(&mut cursor, 0);
-                Ok((Answer::of(&cursor.prediction, model.classes()), model.task(), version))
-            }
-        };
+        let outcome =
+            work(&mut Server { model: &model, version, rollout, parser: &mut parser, batch: &mut batch });
         idle().push((parser, batch));
         outcome
+    }
+
+    /// The answer for one line of JSON, with its task and the version that gave it.
+    pub fn predict(&self, line: &[u8]) -> Result<(Answer, Task, u64), Problem> {
+        self.serve(|Server { model, version, parser, batch, .. }| {
+            parser.parse(&Chunk::of(line, 1), &mut batch.block);
+            if let Some(rejection) = batch.block.rejections.first() {
+                return Err(Problem::unusable(format!("the features cannot be used: {}", rejection.reason)));
+            }
+            batch.tokenise();
+            let mut cursor = model.cursor(batch);
+            model.predict(&mut cursor, 0);
+            Ok((Answer::of(&cursor.prediction, model.classes()), model.task(), *version))
+        })
     }
 }

@@ -63,7 +63,7 @@ struct LateLabel<'a> {
 pub struct Bulk {
     /// A retry with the same id and body is learned once. `Idempotency-Key` does the same.
     id: Option<String>,
-    /// csv, tsv, jsonl, vw or libsvm, in place of the content type.
+    /// csv, tsv, jsonl, vw, libsvm or dsjson, in place of the content type.
     #[param(value_type = Option<String>)]
     format: Option<Format>,
     /// point or comma.
@@ -95,12 +95,12 @@ fn predicted(Answer { value, probabilities }: &Answer, task: Task, version: u64)
         Task::Classify => {
             (probabilities.first().map(|(class, _)| class.as_str()).into(), Some(&probabilities[..]))
         }
-        Task::Regress => ((*value).into(), None),
+        _ => ((*value).into(), None),
     };
     json(&Predicted { prediction, probabilities, version })
 }
 
-fn id_of(id: impl ToString) -> Result<Id, Problem> {
+pub fn id_of(id: impl ToString) -> Result<Id, Problem> {
     // A caller whose ids are all empty by mistake would have one event learned, and no error.
     Some(id.to_string())
         .filter(|id| !id.is_empty())
@@ -143,7 +143,7 @@ fn labelled_line(handle: &Handle, features: &str, target: &RawValue) -> Result<V
 }
 
 /// A request none of whose events could be used has failed.
-fn counted(counts: Counts) -> Result<Response, Problem> {
+pub fn counted(counts: Counts) -> Result<Response, Problem> {
     match counts.rejections.first() {
         Some(first) if counts.rejected == counts.events && counts.duplicates == 0 => {
             Err(Problem::unusable(match counts.events {
@@ -159,14 +159,13 @@ fn counted(counts: Counts) -> Result<Response, Problem> {
 #[utoipa::path(post, path = "/v1/models/{name}/predict", params(Name), request_body = Question, responses((status = 200, body = Predicted)))]
 pub async fn predict(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
     let (handle, body) = (models.get(&name).await?, read_small(&models, body).await?);
-    let Question { features, id } = parse(&body)?;
+    let (joins, Question { features, id }) = (handle.joins()?, parse(&body)?);
     let (answer, task, version) = handle.view.predict(&line_of(features.get())?)?;
     let response = match id.map(id_of).transpose()? {
         None => predicted(&answer, task, version),
         Some(id) => {
             let (asked, kept) = (Timestamp::now(), answer.clone().shortened());
-            let join = handle
-                .joins
+            let join = joins
                 .open(Join { id, asked, features: features.get().into(), answer: kept, version })
                 .await?;
             predicted(if join.asked == asked { &answer } else { &join.answer }, task, join.version)
@@ -274,7 +273,7 @@ pub async fn label(State(models): App, Name(name): Name, body: Body) -> Result<R
     let LateLabel { id, target } = parse(&body)?;
     let id = id_of(id)?;
     // With no join, only the learner can tell a retry from an id that was never used.
-    let (line, joined) = match handle.joins.find(id).await? {
+    let (line, joined) = match handle.joins()?.find(id).await? {
         None => (Vec::new(), None),
         Some(join) => {
             let joined = Joined { answer: join.answer.clone(), asked: join.asked, quarantine: None };

@@ -1,8 +1,10 @@
 //! The routes, from which the OpenAPI document is made.
 
+mod decisions;
 mod events;
 mod models;
 mod orders;
+mod personalizer;
 mod request;
 mod schemas;
 
@@ -21,6 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use models::SCRATCH_PREFIX;
+pub use personalizer::PREFIX as PERSONALIZER;
 
 use crate::access::Gate;
 use crate::models::Models;
@@ -65,6 +68,12 @@ async fn admit(State(door): State<Arc<(Arc<Models>, Gate)>>, request: Request, n
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
+    if let Some(problem) = response.extensions().get().filter(|_| route.starts_with(PERSONALIZER)) {
+        let (parts, body) = personalizer::error(problem, route).into_parts();
+        (*response.status_mut(), *response.body_mut()) = (parts.status, body);
+        response.headers_mut().remove(header::CONTENT_LENGTH);
+        response.headers_mut().extend(parts.headers);
+    }
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     let metrics = &models.shared.metrics;
     metrics.counter("eddy_requests_total", &[route, response.status().as_str()]).inc();
@@ -77,6 +86,12 @@ pub fn router(models: Arc<Models>, gate: Gate) -> Router {
         .routes(routes!(events::predict))
         .routes(routes!(events::learn))
         .routes(routes!(events::label))
+        .routes(routes!(decisions::decide))
+        .routes(routes!(decisions::reward))
+        .routes(routes!(decisions::prefer))
+        .routes(routes!(personalizer::rank))
+        .routes(routes!(personalizer::reward))
+        .routes(routes!(personalizer::activate))
         .routes(routes!(models::list))
         .routes(routes!(models::status, models::put, models::delete))
         .routes(routes!(models::history))
@@ -89,6 +104,7 @@ pub fn router(models: Arc<Models>, gate: Gate) -> Router {
         .routes(routes!(orders::release))
         .routes(routes!(orders::accept))
         .routes(routes!(orders::snapshot))
+        .routes(routes!(orders::rollout))
         .routes(routes!(orders::lend))
         .routes(routes!(healthz))
         .routes(routes!(readyz))

@@ -27,7 +27,12 @@ use crate::problem::Problem;
 pub const SCRATCH_PREFIX: &str = "drill-";
 
 async fn report(handle: &Handle) -> Result<Report, Problem> {
-    handle.ask(|stored| Ok(stored.report()?)).await
+    let desk = handle.desk().ok().cloned();
+    handle
+        .ask(move |stored| {
+            Ok(desk.and_then(|desk| desk.counts()).into_iter().fold(stored.report()?, Report::with_join))
+        })
+        .await
 }
 
 /// Runs `work` on a copy that is read from the disk, so the model does not wait for it.
@@ -75,7 +80,7 @@ pub async fn status(
     Ok(form.show(&report?, text::status, None))
 }
 
-/// Make a model. For one that is there, only the guard, the rules and new columns can be changed.
+/// Make a model. For one that is there, only the guard, the rules, new columns and a bandit's terms can be changed.
 #[utoipa::path(put, path = "/v1/models/{name}", params(Name), request_body = Spec, responses((status = 200, body = ModelState)))]
 pub async fn put(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
     let handle = models.put(&name, parse(&read_small(&models, body).await?)?).await?;

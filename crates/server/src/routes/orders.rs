@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
-use eddy_stream::orders::{Accept, Order, Quarantine, Release, Rollback, Snapshot};
+use eddy_stream::orders::{Accept, Order, Quarantine, Release, Rollback, Rollout, Snapshot};
 use eddy_stream::{StoredModel, text};
 
 use super::App;
@@ -46,4 +46,10 @@ route!("Take past events out.", quarantine, "/v1/models/{name}/quarantine", Quar
 route!("Go back to a version or a time.", rollback, "/v1/models/{name}/rollback", Rollback);
 route!("Lift a quarantine or undo a rollback.", release, "/v1/models/{name}/release", Release);
 route!("Settle the open incidents as drift.", accept, "/v1/models/{name}/accept", Accept);
+route!(
+    "Set the share that a bandit's policy gets beside the rule.",
+    rollout,
+    "/v1/models/{name}/rollout",
+    Rollout
+);
 route!("Take a version now.", snapshot, "/v1/models/{name}/snapshot", Snapshot);

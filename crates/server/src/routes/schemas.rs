@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use eddy_stream::orders::NumberOrText;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -28,11 +29,11 @@ pub struct Rule {
     required: bool,
 }
 
-/// The keys are those of the flags. A new model needs `task` and `target`.
+/// The keys are those of the flags. A new model needs `task`, and `target` unless it is a bandit.
 #[derive(Default, Deserialize, serde::Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
-    #[schema(pattern = "^(classify|regress)$", example = "classify")]
+    #[schema(pattern = "^(classify|regress|decide)$", example = "classify")]
     task: Option<String>,
     #[schema(example = "returned")]
     target: Option<String>,
@@ -54,6 +55,96 @@ pub struct Spec {
     #[schema(pattern = "^(off|alert|repair)$")]
     guard: Option<String>,
     hold: Option<u64>,
+    action: Option<String>,
+    reward: Option<String>,
+    probability: Option<String>,
+    #[schema(pattern = "^(squarecb|epsilon|softmax|ucb|thompson|gradient)$")]
+    explorer: Option<String>,
+    #[schema(example = "10m")]
+    reward_window: Option<String>,
+    /// A number, or `none` to learn nothing from a decision that gets no reward.
+    default_reward: Option<Label>,
+    #[schema(pattern = "^(first|sum)$")]
+    rewards: Option<String>,
+    #[schema(minimum = 0, maximum = 1)]
+    rollout: Option<f64>,
+}
+
+#[derive(ToSchema)]
+pub struct Action {
+    id: NumberOrText,
+    #[schema(value_type = Option<Object>)]
+    features: (),
+    /// It is taken off the action's reward.
+    cost: Option<f64>,
+}
+
+#[derive(ToSchema)]
+pub struct Ask {
+    #[schema(value_type = Option<Object>)]
+    context: (),
+    #[schema(min_items = 1)]
+    actions: Vec<Action>,
+    id: Option<NumberOrText>,
+    /// What your own rule would choose.
+    baseline_action: Option<NumberOrText>,
+    /// How many actions to rank.
+    #[schema(minimum = 1, maximum = 32)]
+    top: Option<u32>,
+}
+
+#[derive(ToSchema)]
+pub struct Ranked {
+    action: String,
+    probability: f64,
+}
+
+#[derive(ToSchema)]
+pub struct Decision {
+    id: String,
+    action: String,
+    probability: f64,
+    probabilities: BTreeMap<String, f64>,
+    /// With `top`: each slot's action, and its probability given those above it.
+    ranking: Option<Vec<Ranked>>,
+    version: u64,
+}
+
+#[derive(ToSchema)]
+pub struct Next {
+    #[schema(value_type = Object)]
+    context: (),
+    actions: Option<Vec<Action>>,
+}
+
+#[derive(ToSchema)]
+pub struct Reward {
+    id: NumberOrText,
+    reward: f64,
+    /// Which of a ranked list's actions it is for: by its place from 0, or by its id.
+    slot: Option<u32>,
+    action: Option<NumberOrText>,
+    /// In an episode that goes on, what the action led to.
+    next: Option<Next>,
+    /// Where rewards are summed, a retry with the same one is added once.
+    reward_id: Option<NumberOrText>,
+}
+
+#[derive(serde::Serialize, ToSchema)]
+pub struct Receipt<'a> {
+    pub id: &'a str,
+    /// `accepted`, or `repeated` if an earlier reward stands.
+    pub status: &'a str,
+}
+
+#[derive(ToSchema)]
+pub struct Preference {
+    #[schema(value_type = Option<Object>)]
+    context: (),
+    better: Action,
+    worse: Action,
+    /// A retry with the same id is learned once.
+    id: Option<NumberOrText>,
 }
 
 /// The object that `eddy status NAME --json` prints. These are its main keys.
@@ -83,9 +174,12 @@ pub fn with_problems(document: &OpenApi) -> Value {
         "description": "What is wrong",
         "content": { "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" } } },
     });
-    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut()) {
-        operation["responses"]["default"] = problem.clone();
+    let foreign = json!({ "description": "Personalizer's error object", "content": { "application/json": { "schema": { "type": "object" } } } });
+    for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
+        for operation in methods.as_object_mut().into_iter().flat_map(|methods| methods.values_mut()) {
+            operation["responses"]["default"] =
+                if path.starts_with(super::PERSONALIZER) { &foreign } else { &problem }.clone();
+        }
     }
     document
 }

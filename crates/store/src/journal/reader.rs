@@ -23,6 +23,7 @@ pub struct Frames {
     starts: Vec<u64>,
     synced: Option<u64>,
     open: Option<BufReader<File>>,
+    path: PathBuf,
     /// Where the last frame read starts, and where the next does.
     current: u64,
     position: u64,
@@ -39,6 +40,7 @@ impl Frames {
             starts,
             synced,
             open: None,
+            path: PathBuf::new(),
             current: from,
             position: from,
             tail: None,
@@ -48,6 +50,19 @@ impl Frames {
     /// The end of the last good frame.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    /// Goes to a frame in one of the segments that there were at the opening.
+    pub fn seek(&mut self, position: u64) -> Result<(), StoreError> {
+        // At a segment's start, the open file is still the one before.
+        let start = self.segment_of(position);
+        let is_open = start == self.segment_of(self.position) && start != Some(self.position);
+        match self.open.as_mut().filter(|_| is_open) {
+            Some(file) => file.seek_relative(position as i64 - self.position as i64).at(&self.journal)?,
+            None => self.open = None,
+        }
+        self.position = position;
+        Ok(())
     }
 
     /// Set once the frames have run out, if they did not end cleanly.
@@ -74,22 +89,26 @@ impl Frames {
     /// Reads the next frame into `payload`, and returns its position.
     pub fn next(&mut self, payload: &mut Vec<u8>) -> Result<Option<u64>, StoreError> {
         self.current = self.position;
-        let (path, offset) = self.place(self.position);
-        if self.segment_of(self.position).is_none() {
+        let Some(start) = self.segment_of(self.position) else {
             return Err(self.damage("the segment is missing"));
+        };
+        let offset = self.position - start;
+        if offset == 0 || self.open.is_none() {
+            self.path = segment_path(&self.journal, start);
         }
+        let path = &self.path;
         let file = match &mut self.open {
             Some(file) if offset > 0 => file,
             closed => {
-                let mut file = File::open(&path).at(&path)?;
-                file.seek(SeekFrom::Start(offset)).at(&path)?;
+                let mut file = File::open(path).at(path)?;
+                file.seek(SeekFrom::Start(offset)).at(path)?;
                 closed.insert(BufReader::new(file))
             }
         };
         let mut read = |length: usize, into: &mut Vec<u8>| {
             into.clear();
             into.reserve(length);
-            file.by_ref().take(length as u64).read_to_end(into).at(&path)
+            file.by_ref().take(length as u64).read_to_end(into).at(path)
         };
 
         let count = read(HEADER_BYTES, payload)?;
@@ -99,7 +118,7 @@ impl Frames {
         };
         if header.format > codec::FORMAT.into() {
             return Err(StoreError::Unreadable {
-                path,
+                path: path.clone(),
                 cause: CodecError::Newer { found: header.format as u16 },
             });
         } else if read(header.length as usize, payload)? < header.length as usize {

@@ -31,6 +31,8 @@ pub struct Journal {
     written: Mark,
     durable: Option<Mark>,
     requested: u64,
+    /// Frames that have their positions, and are not in the file yet.
+    staged: Vec<u8>,
     /// Both are gone after a failure, since nobody knows then what the file holds.
     syncer: Option<(mpsc::SyncSender<SyncJob>, JoinHandle<io::Result<()>>)>,
     _lock: Lock,
@@ -91,6 +93,7 @@ impl Journal {
             written: end,
             durable: old_mark,
             requested: end.synced,
+            staged: Vec::new(),
             syncer: Some((jobs, thread::spawn(move || sync_each(queue, mark_file)))),
             _lock: lock,
         };
@@ -109,6 +112,25 @@ impl Journal {
 
     /// Adds one frame, made of `parts`. It survives a kill at once, and lost power after [`sync`](Self::sync).
     pub fn append(&mut self, parts: &[&[u8]]) -> Result<(), StoreError> {
+        let header = self.next_header(parts)?;
+        self.write(&[&[&header[..]], parts].concat())?;
+        if self.position() - self.requested >= SYNC_BEHIND_BYTES { self.request_sync(None) } else { Ok(()) }
+    }
+
+    /// Adds a small frame without a system call, and returns its position. It survives nothing until it is synced.
+    pub fn stage(&mut self, payload: &[u8]) -> Result<u64, StoreError> {
+        let (position, header) = (self.position(), self.next_header(&[payload])?);
+        self.staged.extend_from_slice(&header);
+        self.staged.extend_from_slice(payload);
+        Ok(position)
+    }
+
+    /// Makes sure that the frame at `position` can be read.
+    pub fn flush_to(&mut self, position: u64) -> Result<(), StoreError> {
+        if position + self.staged.len() as u64 >= self.position() { self.write(&[]) } else { Ok(()) }
+    }
+
+    fn next_header(&mut self, parts: &[&[u8]]) -> Result<[u8; HEADER_BYTES], StoreError> {
         let length = parts.iter().map(|part| part.len()).sum();
         if length > MAX_FRAME_BYTES {
             return Err(StoreError::FrameTooLarge(length));
@@ -116,8 +138,15 @@ impl Journal {
             return Err(self.failure());
         }
         let header = Header::of(parts).to_bytes(self.position());
-        let mut slices: Vec<_> =
-            [&header[..]].iter().chain(parts).map(|part| io::IoSlice::new(part)).collect();
+        self.written.synced += (HEADER_BYTES + length) as u64;
+        Ok(header)
+    }
+
+    /// Writes what is staged, and then `parts`.
+    fn write(&mut self, parts: &[&[u8]]) -> Result<(), StoreError> {
+        let staged = [&self.staged[..]];
+        let parts = staged.iter().chain(parts).filter(|part| !part.is_empty());
+        let mut slices: Vec<_> = parts.map(|part| io::IoSlice::new(part)).collect();
         let mut rest = &mut slices[..];
         while !rest.is_empty() {
             match (&*self.segment).write_vectored(rest) {
@@ -128,8 +157,8 @@ impl Journal {
                 }
             }
         }
-        self.written.synced += (HEADER_BYTES + length) as u64;
-        if self.position() - self.requested >= SYNC_BEHIND_BYTES { self.request_sync(None) } else { Ok(()) }
+        self.staged.clear();
+        Ok(())
     }
 
     /// Adds a frame from which the journal's owner can resume.
@@ -152,6 +181,7 @@ impl Journal {
     }
 
     fn request_sync(&mut self, done: Option<mpsc::Sender<()>>) -> Result<(), StoreError> {
+        self.write(&[])?;
         let new_name = std::mem::take(&mut self.segment_is_new).then(|| self.path());
         let job = SyncJob { segment: self.segment.clone(), new_name, mark: self.written, done };
         self.requested = self.position();
@@ -161,6 +191,7 @@ impl Journal {
 
     /// Stops all writing, and gives the reason.
     fn failure(&mut self) -> StoreError {
+        self.staged.clear();
         let cause = self.syncer.take().and_then(|(jobs, thread)| {
             drop(jobs);
             thread.join().ok()?.err()

@@ -9,6 +9,7 @@ use super::columns::Suspect;
 use super::held::{Hearing, Held, Lags};
 use super::labels::{LOSS, SIGNALS, Sums, TICK, Usual, Yardstick};
 use super::pairs::Pairs;
+use super::payoff::Payoff;
 use super::review::Findings;
 use super::runs::Runs;
 use super::shape::Shape;
@@ -64,6 +65,7 @@ pub struct Inquiry {
     pub stood: f64,
     /// The share of the frozen model's skill at ranking that is lost.
     pub severity: f64,
+    pub payoff: Payoff,
 }
 
 impl Inquiry {
@@ -101,6 +103,7 @@ impl Inquiry {
             signs: 0,
             stood: 0.0,
             severity: 0.0,
+            payoff: Payoff::default(),
         }
     }
 
@@ -111,7 +114,14 @@ impl Inquiry {
         if self.is_restless() {
             server.settle();
         }
+        if self.suspects.is_empty() {
+            server.keep_probing();
+        }
         Held { judge, server }
+    }
+
+    pub fn is_of_bandit(&self) -> bool {
+        self.yardstick().task == Task::Decide
     }
 
     pub fn yardstick(&self) -> Yardstick {
@@ -123,7 +133,9 @@ impl Inquiry {
     }
 
     pub fn serves_held(&self) -> bool {
-        self.holds || self.handicap < 0.0 && !self.is_minor()
+        // A bandit that expects rewards better may yet choose worse, and would learn nothing by it.
+        let may_compete = !(self.is_of_bandit() && self.suspects.is_empty());
+        self.holds || self.handicap < 0.0 && !self.is_minor() && may_compete
     }
 
     pub fn has_lags(&self) -> bool {
@@ -165,12 +177,12 @@ impl Inquiry {
         let yardstick = self.yardstick();
         let error = |prediction: &Prediction| match yardstick.task {
             Task::Classify => libm::pow(yardstick.loss(&prediction.probabilities, label), 2.0),
-            Task::Regress => (prediction.value - label).abs(),
+            _ => (prediction.value - label).abs(),
         };
         self.handicap += (error(held) - error(live) - self.handicap) / COMPARED;
         let own = match yardstick.task {
             Task::Classify => held.class().map_or(label, |class| class as f64),
-            Task::Regress => held.value,
+            _ => held.value,
         };
         let is_doubted = self.doubts_labels() && event >= self.trail.onset && !self.seems_over();
         self.lags[0].push(label);
@@ -184,6 +196,7 @@ impl Inquiry {
         let (loss, (wrong, pairs)) = (yardstick.loss(frozen, label), self.pairs[0].push(label, frozen));
         let held_loss = yardstick.loss(hearing.server.prediction.answer(yardstick.task), label);
         let jump = yardstick.jump(self.runs.label, label);
+        self.payoff.see(event, &hearing.judge, label);
         self.runs.push(event, label, yardstick.doubt(loss));
         self.run_loss = held_loss + if self.runs.length > 1.0 { self.run_loss } else { 0.0 };
         self.follow_run(event, held_loss);

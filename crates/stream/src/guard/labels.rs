@@ -85,7 +85,7 @@ impl Yardstick {
     pub fn loss(&self, answer: &[f64], label: f64) -> f64 {
         match self.task {
             Task::Classify => 1.0 - answer.get(label as usize).copied().unwrap_or(0.0).min(1.0),
-            Task::Regress => ((answer[0] - label).abs() / (2.0 * self.scale.1 + 1e-300)).min(1.0),
+            _ => ((answer[0] - label).abs() / (2.0 * self.scale.1 + 1e-300)).min(1.0),
         }
     }
 
@@ -170,7 +170,7 @@ impl LabelWatch {
         self.runs.push(event, label, self.yardstick.doubt(loss));
         self.seen += 1;
         // A sample is enough for the scale, and a prime stride does not keep step with a daily cycle.
-        if task == Task::Regress && (self.seen < 1024 || self.seen.is_multiple_of(7)) {
+        if task != Task::Classify && (self.seen < 1024 || self.seen.is_multiple_of(7)) {
             self.targets.scale_and_observe(&[label; GROUP], &mut [0.0; GROUP]);
             self.yardstick.scale = self.targets.mean_and_deviation(0);
         }
@@ -272,8 +272,12 @@ impl LabelWatch {
         self.baselines[index][signal].dispersion((WIDTHS[index] as u64 * TICK) as f64).max(self.noise(signal))
     }
 
+    pub fn is_young(&self) -> bool {
+        self.total.events < YOUNG
+    }
+
     pub fn is_restless(&self) -> bool {
-        self.total.events < YOUNG || self.dispersion(1, LOSS) > RESTLESS * self.noise(LOSS)
+        self.is_young() || self.dispersion(1, LOSS) > RESTLESS * self.noise(LOSS)
     }
 
     pub fn usual(&self) -> Usual {

@@ -11,7 +11,7 @@
 //! | `baseline`, `pairs`, `runs` | What it measures with |
 //! | `post` | Shows each event to the watch and the inquiry, as it is learned |
 //! | `inquiry`, `held`, `trail` | The stream as a frozen model sees it, and where the trouble begins and ends |
-//! | `shape`, `ruling` | What the trouble looks like; what to serve, and the verdict |
+//! | `shape`, `ruling`, `payoff` | What the trouble looks like; what to serve, and the verdict; what a bandit adds to that |
 //! | `review`, `culprit`, `movement`, `wording` | What the journal adds: who did it, and a sentence |
 //! | `keeper`, `notices`, `serving` | A stored model's incidents, and the version that answers during one |
 //! | `incident`, `monitors` | What users see |
@@ -29,6 +29,7 @@ mod monitors;
 mod movement;
 mod notices;
 mod pairs;
+mod payoff;
 mod post;
 mod review;
 mod ruling;

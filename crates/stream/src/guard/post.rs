@@ -108,7 +108,7 @@ impl Lookout for Post<'_> {
             if onset.is_some() && guard.inquiry.as_ref().is_none_or(|open| open.gives_way()) {
                 (self.stir.onset, stops) = (onset, true);
             }
-        } else {
+        } else if self.block.offers.decision(row).worse.is_none() {
             guard.shares.unlabelled.count += 1;
         }
         if guard.watch.columns.see(self.block, row) {

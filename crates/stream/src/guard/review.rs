@@ -166,9 +166,9 @@ impl Review<'_> {
                 movement.bind(reading.block, reading.judge);
             }
             let loss = yardstick.loss(reading.answer, run.label);
-            // Earlier labels are among a lagged model's inputs, and a dead feed does move those.
+            // Earlier labels are among a lagged model's inputs, and a dead feed does move those. It moves a bandit's actions too.
             let doubt = match reading.block.layout.classes {
-                _ if inquiry.has_lags() => f64::NAN,
+                _ if inquiry.has_lags() || inquiry.is_of_bandit() => f64::NAN,
                 true => libm::log((loss + 1e-6) / (1.0 - loss + 1e-6)),
                 false => loss,
             };

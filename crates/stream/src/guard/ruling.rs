@@ -42,6 +42,12 @@ impl Inquiry {
 
     /// Whether the inputs have gone along with the run.
     pub fn run_is_real(&self) -> bool {
+        if let Some(run) = self.run.filter(|_| self.is_of_bandit()) {
+            // A run of good rewards is what learning leads to, unless they were rare.
+            let is_expected =
+                self.before.labels.is_young() || run.loss < 1.2 * run.length * self.trail.usual.means[LOSS];
+            return self.findings.inputs_moved || run.label > self.yardstick().scale.0 && is_expected;
+        }
         // Where long runs are a habit, their length alone says nothing.
         let has_habit = self.is_restless() && self.before.labels.runs.longest > 100.0;
         let expected =
@@ -54,7 +60,7 @@ impl Inquiry {
         match self.shape {
             Shape::OddCells => self.doubts_labels(),
             Shape::Run => !self.run_is_real(),
-            Shape::Inverted | Shape::Noise => true,
+            Shape::Inverted | Shape::Noise => !self.is_of_bandit(),
             Shape::Shift => false,
         }
     }
@@ -75,6 +81,7 @@ impl Inquiry {
         match self.shape {
             _ if self.has_called_operator => true,
             Shape::Run => !self.run_is_real(),
+            Shape::Inverted | Shape::Noise | Shape::Shift if self.is_of_bandit() => false,
             Shape::Inverted => true,
             Shape::Noise => !self.is_restless() || self.findings.has_one_bad_producer(),
             Shape::OddCells | Shape::Shift => self.findings.has_one_bad_producer(),
@@ -118,6 +125,11 @@ impl Inquiry {
         match self.run {
             // The run may be about to go on.
             Some(run) if run.label == self.runs.label && 2.0 * self.runs.length > run.tail => false,
+            // Rare rewards take long to show whether they are back.
+            Some(run) if self.shape == Shape::Run && self.is_of_bandit() => {
+                let enough = (2.0 * self.before.labels.runs.longest).max(64.0);
+                run.tail >= enough && self.payoff.is_known(self.span()) || run.tail >= 8.0 * enough
+            }
             Some(run) if self.shape == Shape::Run => {
                 run.tail >= 48.0 && (restless || trail.tail >= 32 || run.tail >= 128.0)
             }
@@ -159,6 +171,9 @@ impl Inquiry {
             _ if self.is_minor() => false,
             Shape::OddCells => trail.found.signals[LOSS] >= if self.findings.is_gross { 8.0 } else { 64.0 },
             _ if self.length() < if self.is_restless() { 100.0 } else { 32.0 } => false,
+            _ if self.is_of_bandit() && (self.shape == Shape::Shift || !self.payoff.is_back(self.span())) => {
+                false
+            }
             Shape::Run => self.is_ambiguous(),
             Shape::Inverted | Shape::Noise => true,
             Shape::Shift => {

@@ -99,6 +99,8 @@ impl Inquiry {
             _ if !self.before.labels.runs.have_varied() => Shape::Shift,
             Some(run) if run.length >= MOSTLY * events => Shape::Run,
             _ if has_crept || is_better_live => Shape::Shift,
+            // Rewards that stop following the old estimates are a bandit's daily work.
+            _ if self.is_of_bandit() && symptoms.discordance <= INVERTED => Shape::Shift,
             _ if symptoms.discordance > INVERTED || symptoms.is_below_chance => Shape::Inverted,
             _ if symptoms.severity > if restless { 0.5 } else { 0.35 } && !symptoms.is_learnt => Shape::Noise,
             _ if has_stood => was,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use eddy_core::block::{Rejection, Strings};
 use eddy_core::codec::{self, CodecError};
+use eddy_core::offers::{Action, Decision};
 use eddy_core::{Block, Kind, Layout};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,19 @@ struct Head<'a> {
     layout: Cow<'a, Layout>,
     classes: Cow<'a, [String]>,
     rejections: Cow<'a, [Rejection]>,
+    /// Whether it has offers, and a block of next contexts.
+    decides: bool,
+}
+
+/// Before the names of the features and their numbers.
+#[derive(Serialize, Deserialize)]
+struct OfferHead<'a> {
+    decisions: Cow<'a, [Decision]>,
+    actions: Cow<'a, [Action]>,
+    names: u32,
+    features: u32,
+    #[serde(with = "serde_bytes")]
+    next: &'a [u8],
 }
 
 pub fn encode_block(block: &Block, out: &mut Vec<u8>) {
@@ -28,8 +42,12 @@ pub fn encode_block(block: &Block, out: &mut Vec<u8>) {
         layout: Cow::Borrowed(&block.layout),
         classes: Cow::Borrowed(&block.classes),
         rejections: Cow::Borrowed(&block.rejections),
+        decides: !block.offers.decisions.is_empty() || block.next.is_some(),
     };
     codec::write(out, &head);
+    if head.decides {
+        write_offers(block, out);
+    }
     write_lengths(&block.sparse.ends, out);
     write_strings(&block.sparse.names, out);
     write_strings(&block.words, out);
@@ -43,6 +61,36 @@ pub fn encode_block(block: &Block, out: &mut Vec<u8>) {
         numbers::pack(&mut column, out);
     }
     out.extend(MARGIN);
+}
+
+fn write_offers(block: &Block, out: &mut Vec<u8>) {
+    let (offers, mut next) = (&block.offers, Vec::new());
+    block.next.iter().for_each(|batch| encode_block(&batch.block, &mut next));
+    let (decisions, actions) = (Cow::Borrowed(&offers.decisions[..]), Cow::Borrowed(&offers.actions[..]));
+    let (names, features) = (offers.names.count() as u32, offers.features.len() as u32);
+    codec::write(out, &OfferHead { decisions, actions, names, features, next: &next });
+    write_strings(&offers.names, out);
+    numbers::pack(&mut offers.features.iter().map(|&name| f64::from(name)).collect(), out);
+    numbers::pack(&mut offers.values.clone(), out);
+}
+
+fn read_offers(bytes: &mut &[u8], block: &mut Block, may_have_next: bool) -> Option<()> {
+    let (head, rest) = codec::read_prefix::<OfferHead>(bytes).ok()?;
+    let (features, mut next_rows) = (Some(head.features as usize).filter(|&count| count <= rest.len())?, 0);
+    if !head.next.is_empty() {
+        let next = block.next_mut();
+        may_have_next.then(|| decode(head.next, next, false).ok())??;
+        next_rows = next.rows();
+    }
+    let offers = &mut block.offers;
+    (offers.decisions, offers.actions, *bytes) =
+        (head.decisions.into_owned(), head.actions.into_owned(), rest);
+    read_strings(bytes, head.names as usize, &mut offers.names)?;
+    offers.values.resize(features, 0.0);
+    numbers::unpack(bytes, features, offers.values.iter_mut())?;
+    offers.features.extend(offers.values.iter().map(|&name| name as u32));
+    numbers::unpack(bytes, features, offers.values.iter_mut())?;
+    offers.is_sound(next_rows).then_some(())
 }
 
 /// Writes rising `ends` as the distances between them, in one byte each if all are small.
@@ -96,10 +144,16 @@ pub fn count_rows(bytes: &[u8]) -> Result<u64, CodecError> {
 }
 
 pub fn decode_block(bytes: &[u8], block: &mut Block) -> Result<(), CodecError> {
-    let (head, cells) = codec::read_prefix::<Head>(bytes)?;
+    decode(bytes, block, true)
+}
+
+fn decode(bytes: &[u8], block: &mut Block, may_have_next: bool) -> Result<(), CodecError> {
+    let (head, mut cells) = codec::read_prefix::<Head>(bytes)?;
     block.reset(Arc::new(head.layout.into_owned()));
     (block.classes, block.rejections) = (head.classes.into_owned(), head.rejections.into_owned());
-    read_cells(cells, head.rows as usize, block)
+    let offers = if head.decides { read_offers(&mut cells, block, may_have_next) } else { Some(()) };
+    offers
+        .and_then(|()| read_cells(cells, head.rows as usize, block))
         .ok_or_else(|| codec::malformed("a block's cells do not fit its columns"))
 }
 

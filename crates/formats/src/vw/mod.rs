@@ -2,6 +2,8 @@
 //!
 //! A feature `x` in namespace `f` is called `f^x`. In both formats an absent feature is zero.
 
+pub mod adf;
+
 use std::ops::Range;
 
 use eddy_core::block::{Place, Sparse, Strings};
@@ -199,8 +201,21 @@ fn split_line(
     } else if !opens_namespace {
         return Err(Refusal::Other("it has no `|`".into()));
     }
+    split_features(simd, bytes, words, libsvm, namespace, parts)
+}
 
-    let mut anonymous = 0;
+/// `words` are those after the label, and in VW text after the first bar.
+#[inline(always)]
+fn split_features(
+    simd: impl Simd,
+    bytes: &[u8],
+    mut words: Words,
+    libsvm: bool,
+    namespace: &mut Namespace,
+    parts: &mut impl Parts,
+) -> Result<(), Refusal> {
+    let before_bar = |word: &Range<usize>| !libsvm && bytes.get(word.end) == Some(&b'|');
+    let (mut opens_namespace, mut anonymous) = (!libsvm, 0);
     loop {
         if !opens_namespace {
             words = parts.usual_features(simd, namespace, bytes, words);
@@ -431,6 +446,11 @@ pub fn looks_like_vw(line: &str) -> bool {
     let Some(bar) = memchr(b'|', line.as_bytes()) else { return false };
     let head: Vec<_> = line[..bar].split(' ').collect();
     let numbers = &head[..head.len() - 1];
-    let is_head = |word: &&str| word.is_empty() || word.starts_with('\'') || word.parse::<f64>().is_ok();
+    let is_head = |word: &&str| {
+        word.is_empty()
+            || word.starts_with('\'')
+            || word.parse::<f64>().is_ok()
+            || adf::is_label(word.as_bytes())
+    };
     numbers.iter().all(is_head) && (bar == 0 || !numbers.is_empty()) && line[bar..].contains(' ')
 }

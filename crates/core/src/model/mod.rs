@@ -3,6 +3,8 @@
 //! Columns and classes get their slots when first learned, and lagged targets are kept here, so an
 //! event that is not learned leaves no trace. The fingerprint is the hash of the model's bytes.
 
+mod deciding;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::bandit::Policy;
 use crate::codec::{self, CodecError};
 use crate::features::{Batch, Features, Scaler, Token, hash_word};
 use crate::learner::{Boxed, Prediction, Target};
@@ -52,9 +55,15 @@ impl Serialize for Fingerprint {
 #[derive(Debug)]
 pub struct Model {
     state: State,
-    learner: Box<dyn Boxed>,
+    mind: Mind,
     /// Shared only with views, which tells them whether they can catch up or must copy afresh.
     lineage: Arc<()>,
+}
+
+#[derive(Debug)]
+enum Mind {
+    Learner(Box<dyn Boxed>),
+    Policy(Box<Policy>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,6 +82,7 @@ struct State {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Names {
     columns: BTreeMap<String, usize>,
+    /// For a bandit, the actions of the rows that listed none.
     classes: Vec<String>,
 }
 
@@ -95,7 +105,11 @@ pub enum Outcome {
 
 impl Clone for Model {
     fn clone(&self) -> Self {
-        Self { state: self.state.clone(), learner: self.learner.clone_boxed(), lineage: Arc::default() }
+        let mind = match &self.mind {
+            Mind::Learner(learner) => Mind::Learner(learner.clone_boxed()),
+            Mind::Policy(policy) => Mind::Policy(policy.clone()),
+        };
+        Self { state: self.state.clone(), mind, lineage: Arc::default() }
     }
 }
 
@@ -105,7 +119,10 @@ impl Model {
             let wanted = format!("at most {MAX_LAG}");
             return Err(SpecError::BadValue { key: "lag".into(), value: spec.lag.to_string(), wanted });
         }
-        let learner = learners::find(&spec.learner)?.build(spec)?;
+        let mind = match spec.task {
+            Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
+            _ => Mind::Learner(learners::find(&spec.learner)?.build(spec)?),
+        };
         let mut state = State {
             learner: spec.learner.clone(),
             task: spec.task,
@@ -116,7 +133,7 @@ impl Model {
             earlier_targets: VecDeque::new(),
         };
         state.scaler.grow_to(state.lag_slots());
-        Ok(Self { state, learner, lineage: Arc::default() })
+        Ok(Self { state, mind, lineage: Arc::default() })
     }
 
     pub fn task(&self) -> Task {
@@ -135,14 +152,20 @@ impl Model {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = codec::to_vec(&self.state);
-        self.learner.write(&mut bytes);
+        match &self.mind {
+            Mind::Learner(learner) => learner.write(&mut bytes),
+            Mind::Policy(policy) => codec::write(&mut bytes, policy),
+        }
         bytes
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, CodecError> {
         let (state, rest) = codec::read_prefix::<State>(bytes)?;
-        let learner = learners::find(&state.learner).map_err(codec::malformed)?.restore(rest)?;
-        Ok(Self { state, learner, lineage: Arc::default() })
+        let mind = match state.task {
+            Task::Decide => Mind::Policy(codec::read(rest)?),
+            _ => Mind::Learner(learners::find(&state.learner).map_err(codec::malformed)?.restore(rest)?),
+        };
+        Ok(Self { state, mind, lineage: Arc::default() })
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
@@ -171,7 +194,9 @@ impl Model {
 
     /// For a model that has stopped learning: answers with the part that goes stale most slowly.
     pub fn settle(&mut self) {
-        self.learner.settle();
+        if let Mind::Learner(learner) = &mut self.mind {
+            learner.settle();
+        }
     }
 
     /// A copy that may later [`catch_up`](Self::catch_up), and must never learn.
@@ -180,12 +205,12 @@ impl Model {
     }
 
     pub(crate) fn catch_up(&mut self, live: &Model) {
-        if Arc::ptr_eq(&self.lineage, &live.lineage) {
-            self.state.clone_from(&live.state);
-            self.learner.catch_up_boxed(&*live.learner);
-        } else {
-            *self = live.frozen_copy();
+        match (Arc::ptr_eq(&self.lineage, &live.lineage), &mut self.mind, &live.mind) {
+            (true, Mind::Learner(own), Mind::Learner(live)) => own.catch_up_boxed(&**live),
+            (true, Mind::Policy(own), Mind::Policy(live)) => own.catch_up(live),
+            _ => return *self = live.frozen_copy(),
         }
+        self.state.clone_from(&live.state);
     }
 
     /// Prepares to work through `batch`. The cursor belongs to this model, and to no other.
@@ -195,6 +220,7 @@ impl Model {
             batch,
             class_slots: batch.block.classes.iter().map(slot_of).collect(),
             row: Row::default(),
+            deciding: Default::default(),
             prediction: Prediction::default(),
         };
         cursor.row.bind(&self.state, batch);
@@ -206,12 +232,20 @@ impl Model {
         self.prefetch(cursor.batch, row);
         cursor.row.load(&self.state, cursor.batch, row);
         self.state.scaler.scale(&cursor.row.raw, &mut cursor.row.scaled);
-        self.learner.predict(&cursor.row.features(cursor.batch, row), &mut cursor.prediction);
+        match &self.mind {
+            Mind::Learner(learner) => {
+                learner.predict(&cursor.row.features(cursor.batch, row), &mut cursor.prediction)
+            }
+            Mind::Policy(policy) => deciding::predict(&self.state, policy, cursor, row),
+        }
     }
 
     /// Leaves the prediction for a row in the cursor, and then learns the row.
     #[inline]
     pub fn learn(&mut self, cursor: &mut Cursor, row: usize) -> Outcome {
+        if self.state.task == Task::Decide {
+            return self.learn_decision(cursor, row);
+        }
         let (batch, block) = (cursor.batch, &cursor.batch.block);
         let weight = block.weight(row);
         let Some(mut value) = block.target(row).filter(|_| weight > 0.0) else {
@@ -219,7 +253,7 @@ impl Model {
             return Outcome::Predicted;
         };
         let target = match self.state.task {
-            Task::Regress => Target::Value(value),
+            Task::Regress | Task::Decide => Target::Value(value),
             Task::Classify => {
                 let known = cursor.class_slots[value as usize];
                 let Some(slot) = known.or_else(|| self.add_class(cursor, value as usize)) else {
@@ -230,15 +264,15 @@ impl Model {
                 Target::Class(slot)
             }
         };
-        if cursor.row.unslotted.iter().any(|&column| !block.numbers_of(row)[column].is_nan()) {
-            self.add_columns(cursor, row);
-        }
+        self.admit_columns(cursor, row);
 
         self.prefetch(batch, row);
         let state = &mut self.state;
         cursor.row.load(state, batch, row);
         state.scaler.scale_and_observe(&cursor.row.raw, &mut cursor.row.scaled);
-        self.learner.learn(&cursor.row.features(batch, row), target, weight, &mut cursor.prediction);
+        if let Mind::Learner(learner) = &mut self.mind {
+            learner.learn(&cursor.row.features(batch, row), target, weight, &mut cursor.prediction);
+        }
         state.learned += 1;
         if state.lag > 0 {
             state.earlier_targets.truncate(state.lag - 1);
@@ -250,8 +284,16 @@ impl Model {
     #[inline(always)]
     fn prefetch(&self, batch: &Batch, row: usize) {
         let coming = batch.tokens(row + 1);
-        if !coming.is_empty() {
-            self.learner.prefetch(coming);
+        if let (false, Mind::Learner(learner)) = (coming.is_empty(), &self.mind) {
+            learner.prefetch(coming);
+        }
+    }
+
+    /// Gives slots to the columns that first have a value in this row.
+    #[inline(always)]
+    fn admit_columns(&mut self, cursor: &mut Cursor, row: usize) {
+        if cursor.row.unslotted.iter().any(|&column| !cursor.batch.block.numbers_of(row)[column].is_nan()) {
+            self.add_columns(cursor, row);
         }
     }
 
@@ -284,6 +326,7 @@ pub struct Cursor<'a> {
     /// The model's slot for each of the block's labels.
     class_slots: Vec<Option<usize>>,
     row: Row,
+    deciding: deciding::Deciding,
     /// The answer for the row last predicted or learned.
     pub prediction: Prediction,
 }

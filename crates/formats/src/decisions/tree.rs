@@ -1,0 +1,189 @@
+//! One parsed line of JSON, in buffers that are reused. A decision's parts are read in an order of our own.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+#[derive(Debug, Clone)]
+enum Node {
+    Null,
+    Flag(bool),
+    /// A whole number keeps all its digits, since it may be an id.
+    Whole(i128),
+    Number(f64),
+    Text(Range<usize>),
+    /// With the index after their last part. An object's parts are its keys and values in turn.
+    List(usize),
+    Object(usize),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Tree {
+    nodes: Vec<Node>,
+    text: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Json<'a> {
+    tree: &'a Tree,
+    at: usize,
+}
+
+impl Tree {
+    pub fn parse(&mut self, line: &str) -> Result<Json<'_>, String> {
+        self.nodes.clear();
+        self.text.clear();
+        let mut reader = serde_json::Deserializer::from_str(line);
+        reader
+            .deserialize_map(&mut *self)
+            .and_then(|()| reader.end())
+            .map_err(crate::jsonl::not_an_object)?;
+        Ok(Json { tree: self, at: 0 })
+    }
+
+    #[inline]
+    fn push<E>(&mut self, node: Node) -> Result<(), E> {
+        self.nodes.push(node);
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Tree {
+    type Value = ();
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Tree {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        self.push(Node::Null)
+    }
+
+    fn visit_bool<E: Error>(self, flag: bool) -> Result<(), E> {
+        self.push(Node::Flag(flag))
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<(), E> {
+        self.push(Node::Whole(number.into()))
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<(), E> {
+        self.push(Node::Whole(number.into()))
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<(), E> {
+        self.push(Node::Number(number))
+    }
+
+    #[inline]
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.text.push_str(text);
+        self.push(Node::Text(self.text.len() - text.len()..self.text.len()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let at = self.nodes.len();
+        self.nodes.push(Node::Null);
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        self.nodes[at] = Node::List(self.nodes.len());
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        let at = self.nodes.len();
+        self.nodes.push(Node::Null);
+        while members.next_key_seed(&mut *self)?.is_some() {
+            members.next_value_seed(&mut *self)?;
+        }
+        self.nodes[at] = Node::Object(self.nodes.len());
+        Ok(())
+    }
+}
+
+impl<'a> Json<'a> {
+    #[inline(always)]
+    fn node(self) -> &'a Node {
+        &self.tree.nodes[self.at]
+    }
+
+    #[inline(always)]
+    fn end(self) -> usize {
+        if let Node::List(end) | Node::Object(end) = *self.node() { end } else { self.at + 1 }
+    }
+
+    #[inline(always)]
+    fn parts(self, wanted: bool) -> impl Iterator<Item = Self> {
+        let (mut at, end) = (self.at + 1, if wanted { self.end() } else { 0 });
+        std::iter::from_fn(move || {
+            let part = (at < end).then_some(Self { at, ..self })?;
+            at = part.end();
+            Some(part)
+        })
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(self.node(), Node::List(_))
+    }
+
+    pub fn is_object(self) -> bool {
+        matches!(self.node(), Node::Object(_))
+    }
+
+    pub fn is_null(self) -> bool {
+        matches!(self.node(), Node::Null)
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        self.parts(self.is_list())
+    }
+
+    pub fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
+        let mut parts = self.parts(self.is_object());
+        std::iter::from_fn(move || Some((parts.next()?.text()?, parts.next()?)))
+    }
+
+    /// Null is the same as absent.
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.members().find(|(name, _)| *name == key).map(|(_, value)| value).filter(|value| !value.is_null())
+    }
+
+    #[inline(always)]
+    pub fn text(self) -> Option<&'a str> {
+        if let Node::Text(span) = self.node() { Some(&self.tree.text[span.clone()]) } else { None }
+    }
+
+    pub fn flag(self) -> Option<bool> {
+        if let &Node::Flag(flag) = self.node() { Some(flag) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn number(self) -> Option<f64> {
+        match *self.node() {
+            Node::Whole(number) => {
+                Some(i64::try_from(number).map_or_else(|_| number as f64, |small| small as f64))
+            }
+            Node::Number(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// Appends a plain value as a cell would spell it.
+    pub fn spell(self, out: &mut String) {
+        match self.node() {
+            Node::Flag(flag) => out.push_str(if *flag { "true" } else { "false" }),
+            &Node::Whole(number) => out.push_str(itoa::Buffer::new().format(number)),
+            &Node::Number(number) => out.push_str(zmij::Buffer::new().format(number)),
+            _ => out.push_str(self.text().unwrap_or_default()),
+        }
+    }
+}
