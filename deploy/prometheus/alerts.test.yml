@@ -15,6 +15,9 @@ tests:
       - { series: 'eddy_recent_loss{model="m",predictor="model"}', values: 0.1 0.1 0.5x10 }
       - { series: 'eddy_events_total{model="m",outcome="rejected"}', values: 0 0 50+50x10 }
       - { series: 'eddy_requests_total{route="r",code="429"}', values: 0 0 100+100x10 }
+      - { series: 'eddy_fallback{model="m"}', values: 0 0 1x10 }
+      - { series: 'eddy_rewards_total{model="m",outcome="accepted"}', values: 0+100x12 }
+      - { series: 'eddy_rewards_total{model="m",outcome="late"}', values: 0 0 50+50x10 }
     alert_rule_test:
       - { alertname: EddyDown, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyDown
@@ -88,3 +91,19 @@ tests:
             exp_annotations:
               summary: "Eddy turns requests away at a limit"
               runbook_url: docs/runbook.md#requests-are-turned-away
+      - { alertname: EddyFellBack, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyFellBack
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: ticket }
+            exp_annotations:
+              summary: "m does worse than the rule, which has taken over"
+              runbook_url: docs/runbook.md#a-bandit-has-fallen-back
+      - { alertname: EddyLosesRewards, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyLosesRewards
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: ticket }
+            exp_annotations:
+              summary: "More than 5% of the rewards for m are late or unknown"
+              runbook_url: docs/runbook.md#rewards-are-lost

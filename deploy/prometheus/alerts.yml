@@ -62,3 +62,16 @@ groups:
         annotations:
           summary: "Eddy turns requests away at a limit"
           runbook_url: docs/runbook.md#requests-are-turned-away
+      - alert: EddyFellBack
+        expr: eddy_fallback == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.model }} does worse than the rule, which has taken over"
+          runbook_url: docs/runbook.md#a-bandit-has-fallen-back
+      - alert: EddyLosesRewards
+        expr: sum without (outcome) (rate(eddy_rewards_total{outcome=~"late|unknown"}[5m])) / sum without (outcome) (rate(eddy_rewards_total[5m])) > 0.05
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "More than 5% of the rewards for {{ $labels.model }} are late or unknown"
+          runbook_url: docs/runbook.md#rewards-are-lost
