@@ -48,9 +48,9 @@ def call(port: int, method: str, route: str, body: bytes, kind: str = "applicati
         sys.exit(response.read().decode())
 
 
-def wrk(port: int, path: str, bodies: Path, seconds: int) -> Figures:
+def wrk(port: int, path: str, bodies: Path, seconds: int, script: str = "post.lua", *more: str) -> Figures:
     url = f"http://127.0.0.1:{port}{path}"
-    command = ["wrk", "-t1", "-c64", f"-d{seconds}s", "-s", str(HERE / "post.lua"), url, "--", str(bodies)]
+    command = ["wrk", "-t1", "-c64", f"-d{seconds}s", "-s", str(HERE / script), url, "--", str(bodies), *more]
     figures: Figures = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     if figures["failed"]:
         sys.exit(f"{figures['failed']} requests to {path} failed")
