@@ -63,6 +63,11 @@ impl Chunked {
                     opened => break opened?,
                 }
             };
+            if !database.was_recovered() {
+                // sled keeps the large values of a run that was killed before its first flush, and then trips over them.
+                std::fs::read_dir(path.join("blobs"))?
+                    .try_for_each(|blob| std::fs::remove_file(blob?.path()))?;
+            }
             let (manifests, chunks) = (database.open_tree("manifests")?, database.open_tree("chunks")?);
             Ok(Self { path: path.into(), manifests, chunks, changed: false, database })
         })

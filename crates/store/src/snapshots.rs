@@ -148,3 +148,26 @@ impl Snapshots {
         self.sled.as_mut().map_or(Ok(T::default()), |(sled, _)| work(sled))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Store;
+
+    #[test]
+    fn large_values_left_by_a_kill_before_sleds_first_flush_are_no_obstacle() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = Store::new(folder.path()).model("m").unwrap();
+        let _lock = dir.lock().unwrap();
+        let bytes: Vec<u8> = (0..300_000u32).flat_map(u32::to_le_bytes).collect();
+        let fingerprint = Fingerprint::of(&bytes);
+        for _ in 0..2 {
+            let mut snapshots = Snapshots::new(&dir, true);
+            snapshots.save(Shelf::Sled, fingerprint, &bytes[..]).and(snapshots.sync()).unwrap();
+            assert_eq!(snapshots.load(Shelf::Sled, fingerprint).unwrap(), Some(bytes.clone()));
+            drop(snapshots);
+            assert!(!files::list(&dir.join("sled/blobs")).unwrap().is_empty());
+            fs::write(dir.join("sled/db"), "").unwrap();
+        }
+    }
+}
