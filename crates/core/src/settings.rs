@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use crate::features::Inputs;
 use crate::learners::table;
 use crate::spec::{Spec, SpecError};
 
@@ -15,6 +16,12 @@ pub struct SettingInfo {
 
 pub(crate) const BITS: SettingInfo =
     SettingInfo { key: "bits", default: "18", help: "categories and words share 2^bits hashed weights" };
+
+pub(crate) const TOKENS: SettingInfo = SettingInfo {
+    key: "tokens",
+    default: "256",
+    help: "how many of the commonest categories and words it takes as inputs",
+};
 
 pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
@@ -37,6 +44,11 @@ impl<'a> Settings<'a> {
             }),
             None => Ok(Self { known, spec }),
         }
+    }
+
+    /// For a part of a learner, whose keys were checked with those of the whole.
+    pub fn of_part(known: &'a [SettingInfo], spec: &'a Spec) -> Self {
+        Self { known, spec }
     }
 
     pub fn checked<T: FromStr>(
@@ -62,6 +74,10 @@ impl<'a> Settings<'a> {
 
     pub fn flag(&self, key: &str) -> Result<bool, SpecError> {
         self.checked(key, "true or false", |_| true)
+    }
+
+    pub fn inputs(&self) -> Result<Inputs, SpecError> {
+        Ok(Inputs::new(self.within(TOKENS.key, 0..=16_384)?))
     }
 
     pub fn bits(&self) -> Result<u8, SpecError> {

@@ -77,7 +77,26 @@ impl Adwin {
         if !value.is_finite() {
             return None;
         }
-        self.buckets.push(Bucket { count: 1.0, mean: value, scatter: 0.0 });
+        self.push(Bucket { count: 1.0, mean: value, scatter: 0.0 });
+        self.seen += 1;
+        if self.seen > CHECK_EVERY * CHECK_EVERY && !self.seen.is_multiple_of(CHECK_EVERY) {
+            return None;
+        }
+        self.shrink()
+    }
+
+    /// Adds finite values as one bucket, which is much quicker. Every call must bring as many.
+    /// The window is searched for a cut now and then, and whenever the caller `suspects` one.
+    pub fn update_all(&mut self, values: &[f32], suspects: bool) -> Option<Shift> {
+        let (count, values) = (values.len() as f64, values.iter().map(|&value| f64::from(value)));
+        let mean = values.clone().sum::<f64>() / count;
+        self.push(Bucket { count, mean, scatter: values.map(|value| (value - mean) * (value - mean)).sum() });
+        self.seen += 1;
+        if suspects || self.seen.is_multiple_of(CHECK_EVERY) { self.shrink() } else { None }
+    }
+
+    fn push(&mut self, bucket: Bucket) {
+        self.buckets.push(bucket);
         let mut newest = self.buckets.len() - 1;
         while let Some(oldest) = newest.checked_sub(BUCKETS_PER_SIZE)
             && self.buckets[oldest].count == self.buckets[newest].count
@@ -86,10 +105,9 @@ impl Adwin {
             self.buckets[oldest] = self.buckets[oldest].merged(&second);
             newest = oldest;
         }
-        self.seen += 1;
-        if self.seen > CHECK_EVERY * CHECK_EVERY && !self.seen.is_multiple_of(CHECK_EVERY) {
-            return None;
-        }
+    }
+
+    fn shrink(&mut self) -> Option<Shift> {
         let shift = self.cut();
         while shift.is_some() && self.cut().is_some() {
             self.buckets.remove(0);

@@ -3,11 +3,13 @@
 //! Hashing needs no state, so it happens once per [`Batch`] on whichever thread read it. Scaling
 //! is learned, so it lives in the model.
 
+mod inputs;
 mod scaler;
 mod tokens;
 
-pub use scaler::Scaler;
 pub(crate) use tokens::push_sorted;
+pub use inputs::{Input, Inputs};
+pub use scaler::{Scaler, Standard};
 pub use tokens::{Batch, Token, hash_word, short_word};
 
 /// Numbers are padded with missing values to a multiple of this, so that kernels have no tail loop.

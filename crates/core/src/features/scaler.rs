@@ -165,6 +165,39 @@ impl Scaler {
     }
 }
 
+/// The scale of a target, which is learned in standard units so that its size does not matter.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Standard(Scaler);
+
+impl Default for Standard {
+    fn default() -> Self {
+        Self(Scaler { groups: vec![Group::EMPTY], rows: 0 })
+    }
+}
+
+impl Standard {
+    #[inline]
+    pub fn mean_and_deviation(&self) -> (f64, f64) {
+        self.0.mean_and_deviation(0)
+    }
+
+    #[inline]
+    pub fn value_of(&self, standard: f32) -> f64 {
+        let (mean, deviation) = self.mean_and_deviation();
+        mean + deviation * f64::from(standard)
+    }
+
+    /// Counts a value, and returns it in the units of those before it, once they have differed.
+    #[inline]
+    pub fn observe(&mut self, value: f64) -> Option<f32> {
+        let (mean, deviation) = self.mean_and_deviation();
+        let mut row = [f64::NAN; GROUP];
+        row[0] = value;
+        self.0.scale_and_observe(&row, &mut [0.0; GROUP]);
+        (deviation != 0.0).then(|| ((value - mean) / deviation).clamp(-1e6, 1e6) as f32)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

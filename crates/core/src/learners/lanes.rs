@@ -71,8 +71,22 @@ impl<S: Simd> Step<f32x4<S>> {
 }
 
 impl<V> Step<V> {
+    /// A step that is the same in every lane.
     #[inline(always)]
-    fn apply<S: Simd>(&self, simd: S, value: V, weights: &mut V::Array, squares: &mut V::Array)
+    pub fn uniform<S: Simd>(simd: S, gradient: V, [rate, decay, floor]: [f32; 3]) -> Self
+    where
+        V: SimdFloat<S, Element = f32>,
+    {
+        Self {
+            gradient,
+            rate: V::splat(simd, rate),
+            decay: V::splat(simd, decay),
+            floor: V::splat(simd, floor),
+        }
+    }
+
+    #[inline(always)]
+    pub fn apply<S: Simd>(&self, simd: S, value: V, weights: &mut V::Array, squares: &mut V::Array)
     where
         V: SimdFloat<S, Element = f32, Bits: SimdInt<S, Element = u32>>,
     {
@@ -87,7 +101,17 @@ impl<V> Step<V> {
     }
 }
 
+impl Pair {
+    pub fn weights(&self, half: usize) -> [f32; 4] {
+        self.weights.as_chunks().0[half]
+    }
+}
+
 impl Cell {
+    pub fn lanes(&self) -> [f32; 4] {
+        self.weights
+    }
+
     #[inline(always)]
     pub fn weights<S: Simd>(&self, simd: S) -> f32x4<S> {
         f32x4::load_array(simd, self.weights)
@@ -140,6 +164,15 @@ pub fn exp<S: Simd>(x: f32x4<S>) -> f32x4<S> {
     f32x4::from_bits(series.to_bits() + (rounded.to_bits() << 23))
 }
 
+/// The logarithm of positive numbers, to within 0.006.
+#[inline(always)]
+pub fn log<S: Simd>(x: f32x4<S>) -> f32x4<S> {
+    // A float's bits are its logarithm, but for a bulge between each power of two and the next.
+    let whole = f32x4::from_bits((x.to_bits() >> 23) | 0x4b00_0000) - (8_388_608.0 + 127.0);
+    let rest = f32x4::from_bits((x.to_bits() & 0x007f_ffff) | 0x3f80_0000) - 1.0;
+    (whole + rest * (rest * -0.3431 + 1.3431)) * std::f32::consts::LN_2
+}
+
 #[inline(always)]
 pub fn sum<S: Simd>(lanes: f32x4<S>) -> f32 {
     let [a, b, c, d] = lanes.to_array();
@@ -164,6 +197,10 @@ impl Blend {
     #[inline(always)]
     pub fn of<S: Simd>(&self, lanes: f32x4<S>) -> f32 {
         sum(lanes * f32x4::load_array(lanes.simd, self.shares))
+    }
+
+    pub fn shares(&self) -> [f32; 4] {
+        self.shares
     }
 
     pub fn settle(&mut self) {
@@ -196,6 +233,15 @@ mod tests {
     use fearless_simd::{Level, dispatch};
 
     use super::*;
+
+    #[test]
+    fn log_has_two_decimals() {
+        for step in -2000..=2000 {
+            let x = step as f32 / 100.0;
+            let found = dispatch!(Level::new(), simd => log(f32x4::splat(simd, libm::expf(x)))[0]);
+            assert!((found - x).abs() < 0.006, "log e^{x} is not {found}");
+        }
+    }
 
     #[test]
     fn exp_has_five_digits() {

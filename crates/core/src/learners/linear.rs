@@ -3,9 +3,11 @@
 use fearless_simd::{dispatch, f32x4, prelude::*};
 use serde::{Deserialize, Serialize};
 
+use super::findings::{self, Finding, Glossary};
 use super::lanes::{self, Blend, Cell, Pair, STEADY, Step};
 use super::table::Table;
-use crate::features::{Features, GROUP, Scaler, Token};
+use super::weigher::Weigher;
+use crate::features::{Features, GROUP, Input, Standard, Token};
 use crate::learner::{Learner, Prediction, Target};
 use crate::settings::Settings;
 use crate::simd;
@@ -14,9 +16,7 @@ use crate::spec::{SpecError, Task};
 /// Among many classes most are plainly not the answer, and their update is skipped.
 const NEGLIGIBLE: f32 = 1e-3;
 /// In deviations of the target. A wild target moves the weights no more than one this far off.
-const LARGEST_ERROR: f32 = 2.0;
-/// An example counts for at most this many of average weight.
-const HEAVIEST: f64 = 1000.0;
+pub const LARGEST_ERROR: f32 = 2.0;
 
 /// Runs AdaGrad (Duchi, Hazan and Singer, 2011) at four step sizes, from one that converges to one
 /// that chases drift, and serves a blend that follows their recent loss.
@@ -28,21 +28,37 @@ pub struct Linear {
     table: Table<Cell>,
 }
 
-/// All but the hashed weights.
+/// Where the weights of tokens are kept.
+pub trait Sparse {
+    fn read(&self, tokens: &[Token], output: usize, visit: impl FnMut(&Cell, f32));
+    fn write(&mut self, tokens: &[Token], output: usize, visit: impl FnMut(&mut Cell, f32));
+}
+
+impl Sparse for Table<Cell> {
+    #[inline(always)]
+    fn read(&self, tokens: &[Token], output: usize, visit: impl FnMut(&Cell, f32)) {
+        Table::read(self, tokens, output, visit);
+    }
+
+    #[inline(always)]
+    fn write(&mut self, tokens: &[Token], output: usize, visit: impl FnMut(&mut Cell, f32)) {
+        Table::write(self, tokens, output, visit);
+    }
+}
+
+/// All but the weights of tokens. Each leaf of a tree has one too.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Dense {
+pub struct Dense {
     head: Head,
     outputs: Vec<Output>,
     blend: Blend,
-    mean_weight: f64,
-    examples: u64,
+    weigher: Weigher,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Head {
     Classes(usize),
-    /// The target is learned in standard units, so its size does not matter.
-    Value(Scaler),
+    Value(Standard),
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -58,26 +74,17 @@ fn output_of(class: usize) -> usize {
     if class < 2 { 1 - class } else { class }
 }
 
-impl Linear {
-    pub(super) fn new(settings: &Settings) -> Result<Self, SpecError> {
-        let head = match settings.spec.task {
-            Task::Classify => Head::Classes(0),
-            _ => {
-                let mut scaler = Scaler::default();
-                scaler.grow_to(1);
-                Head::Value(scaler)
-            }
-        };
-        let outputs = vec![Output::default()];
-        let dense = Dense { head, outputs, blend: Blend::default(), mean_weight: 0.0, examples: 0 };
-        Ok(Self { dense, table: Table::new(settings.bits()?) })
+impl Dense {
+    pub fn new(task: Task) -> Self {
+        let head = if task == Task::Classify { Head::Classes(0) } else { Head::Value(Standard::default()) };
+        Self { head, outputs: vec![Output::default()], blend: Blend::default(), weigher: Weigher::default() }
     }
 
     #[inline(always)]
-    fn score<S: Simd>(&self, simd: S, output: usize, features: &Features) -> f32x4<S> {
-        let Output { bias, columns } = &self.dense.outputs[output];
+    fn score<S: Simd>(&self, simd: S, sparse: &impl Sparse, output: usize, features: &Features) -> f32x4<S> {
+        let Output { bias, columns } = &self.outputs[output];
         let mut hashed = bias.weights(simd);
-        self.table.read(
+        sparse.read(
             features.tokens,
             output,
             #[inline(always)]
@@ -87,15 +94,21 @@ impl Linear {
     }
 
     #[inline(always)]
-    fn update<S: Simd>(&mut self, output: usize, features: &Features, gradient: f32x4<S>) {
-        let Output { bias, columns } = &mut self.dense.outputs[output];
+    fn update<S: Simd>(
+        &mut self,
+        sparse: &mut impl Sparse,
+        output: usize,
+        features: &Features,
+        gradient: f32x4<S>,
+    ) {
+        let Output { bias, columns } = &mut self.outputs[output];
         if columns.len() * GROUP < features.scaled.len() {
             columns.resize(features.scaled.len() / GROUP, Default::default());
         }
         let step = Step::new(gradient);
         lanes::update(&step, columns, features.scaled);
         bias.update(&step, 1.0);
-        self.table.write(
+        sparse.write(
             features.tokens,
             output,
             #[inline(always)]
@@ -106,20 +119,27 @@ impl Linear {
     /// Fills in `prediction`, and returns each lane's own answer: the standardised value, or the
     /// probability of class 1. With more classes, each one's probabilities are left in the scratch space.
     #[inline(always)]
-    fn forward<S: Simd>(&self, simd: S, features: &Features, prediction: &mut Prediction) -> f32x4<S> {
-        let blend = &self.dense.blend;
+    fn forward<S: Simd>(
+        &self,
+        simd: S,
+        sparse: &impl Sparse,
+        features: &Features,
+        prediction: &mut Prediction,
+    ) -> f32x4<S> {
+        let blend = &self.blend;
         prediction.probabilities.clear();
         prediction.steady.clear();
-        match &self.dense.head {
+        match &self.head {
             Head::Value(scaler) => {
-                let standard = self.score(simd, 0, features);
-                let (mean, deviation) = scaler.mean_and_deviation(0);
+                let standard = self.score(simd, sparse, 0, features);
+                let (mean, deviation) = scaler.mean_and_deviation();
                 prediction.value = mean + deviation * f64::from(blend.of(standard));
                 prediction.steady.push(mean + deviation * f64::from(standard[STEADY]));
                 standard
             }
             &Head::Classes(classes @ 0..=2) => {
-                let chance = f32x4::splat(simd, 1.0) / (lanes::exp(-self.score(simd, 0, features)) + 1.0);
+                let chance =
+                    f32x4::splat(simd, 1.0) / (lanes::exp(-self.score(simd, sparse, 0, features)) + 1.0);
                 let blended = f64::from(blend.of(chance)).clamp(1e-7, 1.0 - 1e-7);
                 match classes {
                     2 => {
@@ -135,7 +155,7 @@ impl Linear {
                 scratch.clear();
                 let (mut highest, mut total) = (f32x4::splat(simd, f32::MIN), f32x4::splat(simd, 0.0));
                 for class in 0..classes {
-                    let score = self.score(simd, output_of(class), features);
+                    let score = self.score(simd, sparse, output_of(class), features);
                     highest = highest.max(score);
                     scratch.push(score.to_array());
                 }
@@ -159,29 +179,23 @@ impl Linear {
     fn step<S: Simd>(
         &mut self,
         simd: S,
+        sparse: &mut impl Sparse,
         features: &Features,
         target: Target,
         weight: f32,
         served: &mut Prediction,
     ) {
-        let answer = self.forward(simd, features, served);
-        let loss = match (&mut self.dense.head, target) {
+        let answer = self.forward(simd, sparse, features, served);
+        let loss = match (&mut self.head, target) {
             (Head::Value(scaler), Target::Value(value)) => {
-                let (mean, deviation) = scaler.mean_and_deviation(0);
-                let mut row = [f64::NAN; GROUP];
-                row[0] = value;
-                scaler.scale_and_observe(&row, &mut [0.0; GROUP]);
-                if deviation == 0.0 {
-                    return;
-                }
-                let standard = ((value - mean) / deviation).clamp(-1e6, 1e6) as f32;
+                let Some(standard) = scaler.observe(value) else { return };
                 let error = (answer - standard).max(-LARGEST_ERROR).min(LARGEST_ERROR);
-                self.update(0, features, error * weight);
+                self.update(sparse, 0, features, error * weight);
                 error.abs()
             }
             (Head::Classes(0..=2), Target::Class(class)) => {
                 let error = answer - class as f32;
-                self.update(0, features, error * weight);
+                self.update(sparse, 0, features, error * weight);
                 error * error
             }
             (Head::Classes(_), Target::Class(truth)) => {
@@ -190,50 +204,88 @@ impl Linear {
                     let error = f32x4::load_array(simd, *chance) - f32::from(u8::from(class == truth));
                     loss += error * error;
                     if error.abs().simd_gt(NEGLIGIBLE).any_true() {
-                        self.update(output_of(class), features, error * weight);
+                        self.update(sparse, output_of(class), features, error * weight);
                     }
                 }
                 loss
             }
             _ => unreachable!("a model gives its learner targets of its own task"),
         };
-        self.dense.blend.observe(loss * weight, self.dense.examples);
+        self.blend.observe(loss * weight, self.weigher.examples);
     }
 
-    /// The example's weight against the average, so that the unit of weights does not matter.
     #[inline]
-    fn relative(&mut self, weight: f64) -> f32 {
-        let Dense { mean_weight, examples, .. } = &mut self.dense;
-        *examples += 1;
-        if weight == *mean_weight {
-            return 1.0;
+    pub fn predict(&self, sparse: &impl Sparse, features: &Features, prediction: &mut Prediction) {
+        dispatch!(simd::level(), simd => { self.forward(simd, sparse, features, prediction); });
+    }
+
+    #[inline]
+    pub fn learn(
+        &mut self,
+        sparse: &mut impl Sparse,
+        features: &Features,
+        target: Target,
+        weight: f64,
+        served: &mut Prediction,
+    ) {
+        if let (&Head::Classes(known), Target::Class(class)) = (&self.head, target)
+            && class >= known
+        {
+            self.predict(sparse, features, served);
+            self.head = Head::Classes(class + 1);
+            self.outputs.resize(if class < 2 { 1 } else { class + 1 }, Output::default());
+            return self.learn(sparse, features, target, weight, &mut Prediction::default());
         }
-        let counted = if *examples == 1 { weight } else { weight.min(*mean_weight * HEAVIEST) };
-        *mean_weight += (counted - *mean_weight) / *examples as f64;
-        (counted / *mean_weight).max(1e-9) as f32
+        let weight = self.weigher.relative(weight);
+        dispatch!(simd::level(), simd => self.step(simd, sparse, features, target, weight, served));
+    }
+
+    pub fn settle(&mut self) {
+        self.blend.settle();
+    }
+}
+
+impl Linear {
+    pub(super) fn new(settings: &Settings) -> Result<Self, SpecError> {
+        Ok(Self { dense: Dense::new(settings.spec.task), table: Table::new(settings.bits()?) })
     }
 }
 
 impl Learner for Linear {
     fn predict(&self, features: &Features, prediction: &mut Prediction) {
-        dispatch!(simd::level(), simd => { self.forward(simd, features, prediction); });
+        self.dense.predict(&self.table, features, prediction);
     }
 
     fn learn(&mut self, features: &Features, target: Target, weight: f64, served: &mut Prediction) {
-        if let (&Head::Classes(known), Target::Class(class)) = (&self.dense.head, target)
-            && class == known
-        {
-            self.predict(features, served);
-            self.dense.head = Head::Classes(known + 1);
-            self.dense.outputs.resize(if known < 2 { 1 } else { known + 1 }, Output::default());
-            return self.learn(features, target, weight, &mut Prediction::default());
-        }
-        let weight = self.relative(weight);
-        dispatch!(simd::level(), simd => self.step(simd, features, target, weight, served));
+        self.dense.learn(&mut self.table, features, target, weight, served);
+    }
+
+    fn inspect(&self, glossary: &Glossary) -> Vec<Finding> {
+        let Dense { head, outputs, blend, .. } = &self.dense;
+        let unit = if let Head::Value(target) = head { target.mean_and_deviation().1 } else { 1.0 };
+        let blended = |lanes: [f32; 4]| {
+            unit * lanes.iter().zip(blend.shares()).map(|(lane, share)| f64::from(lane * share)).sum::<f64>()
+        };
+        findings::weights(glossary, |class, input| {
+            let output = class.map_or(0, output_of);
+            let Some(Output { columns, .. }) = outputs.get(output) else { return 0.0 };
+            let mut lanes = [0.0; 4];
+            match input {
+                Input::Number(slot) => {
+                    if let Some(pair) = columns.as_flattened().get(slot / 2) {
+                        lanes = pair.weights(slot % 2);
+                    }
+                }
+                Input::Token(hash) => {
+                    self.table.read(&[Token::present(hash)], output, |cell, _| lanes = cell.lanes());
+                }
+            }
+            blended(lanes)
+        })
     }
 
     fn settle(&mut self) {
-        self.dense.blend.settle();
+        self.dense.settle();
     }
 
     fn prefetch(&self, tokens: &[Token]) {

@@ -1,18 +1,59 @@
 //! The registry of learners. Adding an entry enrols it in the conformance suite and in every command.
 
+mod auto;
+mod bayes;
+mod catalogue;
+pub mod findings;
+mod knn;
 pub(crate) mod lanes;
 mod linear;
+pub(crate) mod matrix;
+mod mlp;
+mod normals;
+mod part;
+mod points;
+pub mod random;
 mod sgd;
+mod svm;
 pub(crate) mod table;
+mod trees;
+mod weigher;
 
+pub use catalogue::REGISTRY;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec::{self, CodecError};
 use crate::learner::{Boxed, Learner};
-use crate::settings::{BITS, SettingInfo, Settings, listed};
+use crate::named_enum;
+use crate::settings::{SettingInfo, Settings, listed};
 use crate::spec::{Spec, SpecError, Task};
 
 type Built<E> = Result<Box<dyn Boxed>, E>;
+
+named_enum! {
+    pub enum Supervision {
+        Supervised = "supervised",
+        Unsupervised = "unsupervised",
+        /// It makes its own targets from the columns.
+        SelfSupervised = "self-supervised",
+        SemiSupervised = "semi-supervised",
+    }
+}
+
+named_enum! {
+    pub enum Schedule {
+        Online = "online",
+        Batch = "batch",
+    }
+}
+
+named_enum! {
+    /// Whether it keeps rows and compares with them, or keeps only what they taught.
+    pub enum Basis {
+        Instance = "instance-based",
+        Model = "model-based",
+    }
+}
 
 pub struct Entry {
     pub name: &'static str,
@@ -20,39 +61,13 @@ pub struct Entry {
     pub revision: u32,
     pub summary: &'static str,
     pub tasks: &'static [Task],
+    pub supervision: Supervision,
+    pub schedule: Schedule,
+    pub basis: Basis,
     pub settings: &'static [SettingInfo],
     build: fn(&Settings) -> Built<SpecError>,
     restore: fn(&[u8]) -> Built<CodecError>,
 }
-
-pub const REGISTRY: &[Entry] = &[
-    Entry {
-        name: "linear",
-        revision: 1,
-        summary: "Logistic, softmax or linear regression that chooses its own step size",
-        tasks: &[Task::Classify, Task::Regress],
-        settings: &[BITS],
-        build: |settings| Ok(Box::new(linear::Linear::new(settings)?)),
-        restore: restore::<linear::Linear>,
-    },
-    Entry {
-        name: "sgd",
-        revision: 1,
-        summary: "The textbook gradient step of constant size",
-        tasks: &[Task::Classify, Task::Regress],
-        settings: &[
-            SettingInfo {
-                key: "rate",
-                default: "0.01",
-                help: "higher adapts faster, and is easier to corrupt",
-            },
-            SettingInfo { key: "scale", default: "true", help: "standardise numeric columns" },
-            BITS,
-        ],
-        build: |settings| Ok(Box::new(sgd::Sgd::new(settings)?)),
-        restore: restore::<sgd::Sgd>,
-    },
-];
 
 fn restore<L: Learner + Clone + Serialize + DeserializeOwned>(
     bytes: &[u8],
@@ -69,10 +84,31 @@ pub fn find(name: &str) -> Result<&'static Entry, SpecError> {
 
 impl Entry {
     pub(crate) fn build(&'static self, spec: &Spec) -> Result<Box<dyn Boxed>, SpecError> {
+        if !self.tasks.contains(&spec.task) {
+            let wanted = format!(
+                "one that `{}` has: {}",
+                self.name,
+                listed(self.tasks.iter().map(|task| task.name()))
+            );
+            return Err(SpecError::BadValue { key: "task".into(), value: spec.task.to_string(), wanted });
+        }
         (self.build)(&Settings::of(self.name, self.settings, spec)?)
     }
 
     pub(crate) fn restore(&self, bytes: &[u8]) -> Result<Box<dyn Boxed>, CodecError> {
         (self.restore)(bytes)
     }
+}
+
+/// Turns scores into probabilities.
+#[inline]
+fn softmax(scores: &mut [f64]) {
+    let highest = scores.iter().fold(f64::MIN, |highest, &score| highest.max(score));
+    scores.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
+    let total: f64 = scores.iter().sum();
+    scores.iter_mut().for_each(|odds| *odds /= total);
+}
+
+pub fn settings_of(name: &str) -> Result<Vec<SettingInfo>, SpecError> {
+    Ok(find(name)?.settings.to_vec())
 }

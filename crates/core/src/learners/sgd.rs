@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::findings::{self, Finding, Glossary};
 use super::table::Table;
-use crate::features::{Features, Token};
+use crate::features::{Features, Input, Token};
 use crate::learner::{Learner, Prediction, Target};
 use crate::settings::Settings;
 use crate::spec::{SpecError, Task};
@@ -82,10 +83,7 @@ impl Sgd {
         probabilities.clear();
         let score = |class: usize| class.checked_sub(1).map_or(0.0, |output| self.score(output, features));
         probabilities.extend((0..self.classes).map(score));
-        let highest = probabilities.iter().fold(0.0, |highest: f64, &score| highest.max(score));
-        probabilities.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
-        let total: f64 = probabilities.iter().sum();
-        probabilities.iter_mut().for_each(|odds| *odds /= total);
+        super::softmax(probabilities);
     }
 }
 
@@ -111,7 +109,25 @@ impl Learner for Sgd {
                     self.update(class - 1, features, (chance - f64::from(u8::from(class == truth))) * weight);
                 }
             }
+            _ => unreachable!("a model gives its learner targets of its own task"),
         }
+    }
+
+    fn inspect(&self, glossary: &Glossary) -> Vec<Finding> {
+        findings::weights(glossary, |class, input| {
+            let Some(output) = class.unwrap_or(1).checked_sub(1) else { return 0.0 };
+            let mut weight = 0.0;
+            match input {
+                Input::Number(slot) => {
+                    let unit = if self.scale { 1.0 } else { glossary.columns[slot].deviation };
+                    weight = unit * self.outputs[output].columns.get(slot).unwrap_or(&0.0);
+                }
+                Input::Token(hash) => {
+                    self.table.read(&[Token::present(hash)], output, |&found, _| weight = found)
+                }
+            }
+            weight
+        })
     }
 
     fn prefetch(&self, tokens: &[Token]) {
