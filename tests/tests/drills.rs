@@ -22,6 +22,38 @@ fn files_under(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     std::fs::read_dir(folder).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
 }
 
+/// The replay test pins one learner's fingerprint, and the others left out have models of their own.
+#[test]
+fn the_guards_drills_pass_with_other_learners() {
+    let (scratch, mut names) = with_shipped_drills();
+    names.retain(|name| !["replay.toml", "dead-reward-feed.toml", "no-labels.toml"].contains(&name.as_str()));
+    for learner in ["tree", "forest", "knn"] {
+        for name in &names {
+            scratch.write(
+                &format!("{learner}-{name}"),
+                format!("model.learner = \"{learner}\"\n{}", scratch.read(name)),
+            );
+        }
+        let files: Vec<_> = names.iter().map(|name| format!("{learner}-{name}")).collect();
+        assert_eq!(
+            scratch.json(&format!("drill {}", files.join(" ")))["drills"].as_array().unwrap().len(),
+            11
+        );
+    }
+}
+
+#[test]
+fn inputs_are_guarded_whatever_a_model_without_labels_does() {
+    let (scratch, _) = with_shipped_drills();
+    for model in ["task = 'anomaly'", "task = 'reduce'", "learner = 'autoencoder'"] {
+        scratch.write("other.toml", scratch.read("no-labels.toml").replace("task = \"cluster\"", model));
+        assert_eq!(
+            scratch.json("drill other.toml")["drills"][0]["faults"][0]["incident"]["outcome"],
+            "burst"
+        );
+    }
+}
+
 #[test]
 fn every_shipped_drill_passes() {
     let (scratch, names) = with_shipped_drills();

@@ -4,12 +4,29 @@ use std::io::Write;
 
 use eddy_tests::{Scratch, Table};
 
-const SPECS: [(&str, &str); 5] = [
+const SPECS: [(&str, &str); 22] = [
     ("orders", "--target returned"),
     ("orders", "--target category --lag 1"),
     ("churn", "--target churned"),
     ("demand", "--target units --lag 24"),
     ("orders", "--target source --learner sgd"),
+    ("orders", "--target category --learner tree"),
+    ("demand", "--target units --learner tree"),
+    ("churn", "--target churned --learner forest"),
+    ("orders", "--target returned --learner knn"),
+    ("churn", "--target plan --learner bayes"),
+    ("orders", "--target returned --learner svm"),
+    ("demand", "--target units --learner svm"),
+    ("orders", "--target category --learner mlp"),
+    ("orders", "--target amount --learner rule"),
+    ("demand", "--target units --learner auto --lag 1"),
+    ("customers", "--target segment --learner kmeans"),
+    ("orders", "--learner pca"),
+    ("orders", "--learner half-space"),
+    ("churn", "--learner autoencoder"),
+    ("tickets", "--target team --learner self-training+bayes"),
+    ("tickets", "--target team --learner autoencoder+linear"),
+    ("customers", "--target segment --learner pca+knn"),
 ];
 
 #[test]
@@ -30,6 +47,14 @@ fn threads_and_vector_width_make_no_difference() {
 }
 
 /// If a change moves these, stored models no longer replay: raise the learner's revision with it.
+#[rustfmt::skip]
+const FINGERPRINTS: [&str; SPECS.len()] = [
+    "f498cf68cba1", "17a9f07047fe", "acdebbbd186d", "596c0a397bf4", "de32bc553812", "80958b7c7d68",
+    "de06f38c6e5b", "8a258dadfd9c", "5d07662f5854", "046367ced4b1", "8f6d36e84bf1", "7aad07c9360a",
+    "30da2a954fbd", "aa0fd857620a", "24832a987d48", "00b4f80ef521", "bdecd4a0a778", "63daa26fa5de",
+    "dd3fcb61ef5c", "41cd9362a0fa", "5a40ad217e3d", "3b2fd11d9d8e",
+];
+
 #[test]
 fn every_machine_gives_these_fingerprints() {
     let scratch = Scratch::default();
@@ -37,7 +62,7 @@ fn every_machine_gives_these_fingerprints() {
         scratch.simulate(scenario, 3000);
         scratch.fingerprint(&format!("eval {scenario}.csv {spec}"))[..12].to_owned()
     });
-    assert_eq!(found, ["f498cf68cba1", "17a9f07047fe", "acdebbbd186d", "596c0a397bf4", "de32bc553812"]);
+    assert_eq!(found, FINGERPRINTS);
 }
 
 #[test]

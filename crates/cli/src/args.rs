@@ -19,6 +19,7 @@ use eddy_stream::when::{self, Age};
 use jiff::Timestamp;
 
 use crate::console::LogFormat;
+use crate::failure::Refusal;
 
 /// Online learning you can undo.
 #[derive(Parser)]
@@ -51,7 +52,7 @@ pub struct Global {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Threads that read input; the result is the same for any number [default: one a core, up to 8]
+    /// Threads that read input, and grow a forest; the result is the same for any number [default: one a core, up to 8]
     #[arg(long, global = true, value_name = "N", env = "EDDY_THREADS")]
     pub threads: Option<NonZeroUsize>,
     /// Force a vector level: scalar, sse2, sse4.2, avx2, avx512 or neon
@@ -76,13 +77,14 @@ pub enum Command {
     Learn(Learn),
     /// Write a model's predictions for a file as CSV
     #[command(after_help = "Example: eddy predict returns new.csv > predictions.csv")]
-    Predict {
+    Predict(Predict),
+    /// Show what a model has learned: weights, rules or centres, and the influence of each input
+    #[command(after_help = "Example: eddy inspect returns")]
+    Inspect {
         name: String,
-        #[command(flatten)]
-        input: InputArgs,
-        /// Predict with this version, and not the newest
-        #[arg(long)]
-        version: Option<u64>,
+        /// The most rows of each table
+        #[arg(long, value_name = "N", default_value_t = eddy_stream::inspect::USUAL_ROWS)]
+        top: usize,
     },
     /// Show a model's state and scores, or list the models
     Status { name: Option<String> },
@@ -183,7 +185,11 @@ pub enum Command {
     #[command(after_help = "Example: eddy drill config/drills/*.toml")]
     Drill(Drills),
     /// List the learners and the explorers, with their settings
-    Learners,
+    Learners {
+        /// Write the tables of the manual
+        #[arg(long)]
+        markdown: bool,
+    },
     /// Serve every model in the store over HTTP
     #[command(
         after_help = "Tokens come from EDDY_APP_TOKEN and EDDY_ADMIN_TOKEN, or from files that --config names."
@@ -247,6 +253,22 @@ pub struct Ope {
 }
 
 #[derive(Args)]
+pub struct Predict {
+    pub name: String,
+    /// Predict with this version, and not the newest
+    #[arg(long)]
+    pub version: Option<u64>,
+    /// Add the inputs that moved each prediction most: three, or as in --explain=5
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "3")]
+    pub explain: Option<NonZeroUsize>,
+    /// With an autoencoder: add the numeric columns, with their gaps filled in
+    #[arg(long)]
+    pub fill: bool,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
 pub struct Learn {
     pub name: String,
     /// Learn the file from its start, even if it has been learned before
@@ -291,7 +313,7 @@ pub struct Events {
 
 #[derive(Args)]
 pub struct Simulate {
-    /// orders, churn or demand; for a bandit coupons, abc or gridworld; or a file of your own
+    /// orders, churn, demand, tickets or customers; for a bandit coupons, abc or gridworld; or a file of your own
     #[arg(value_name = "SCENARIO|FILE")]
     pub stream: String,
     /// [default: 10000, or the whole file]
@@ -422,15 +444,15 @@ pub struct SpecArgs {
     /// Use the spec of a stored model, or of a [models.NAME] table
     #[arg(long, value_name = "NAME")]
     pub like: Option<String>,
-    /// The column to predict
+    /// The column to predict, or for many labels a list; for cluster and anomaly it is only scored against
     #[arg(long, value_name = "COL")]
     target: Option<String>,
-    /// classify, regress or decide [default: guessed]
+    /// classify, regress, multilabel, cluster, anomaly, reduce or decide [default: guessed]
     #[arg(long)]
     task: Option<Task>,
-    /// See `eddy learners` [default: linear]
-    #[arg(long, value_name = "NAME")]
-    learner: Option<String>,
+    /// See `eddy learners`; `eval` compares several [default: linear, kmeans, half-space or pca, by the task]
+    #[arg(long = "learner", value_name = "NAME", value_delimiter = ',')]
+    pub learners: Vec<String>,
     /// A setting of the learner or the explorer; repeat it for more
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, Setting)>,
@@ -507,6 +529,15 @@ fn setting(text: &str) -> Result<(String, Setting), &'static str> {
 }
 
 impl SpecArgs {
+    /// For the commands that have one model.
+    pub fn check_one_learner(&self) -> Result<(), Refusal> {
+        match self.learners.len() {
+            0 | 1 => Ok(()),
+            _ => Err(Refusal::new("a model has one learner")
+                .hint("`eddy eval` compares several, and `auto` blends four")),
+        }
+    }
+
     pub fn options(&self) -> Options {
         let mut rules = BTreeMap::<_, Rule<Setting>>::new();
         for (column, rule) in self.rules.clone() {
@@ -515,7 +546,7 @@ impl SpecArgs {
         Options {
             target: self.target.clone(),
             task: self.task,
-            learner: self.learner.clone(),
+            learner: self.learners.first().cloned(),
             set: self.set.iter().cloned().collect(),
             seed: self.seed,
             lag: self.lag,

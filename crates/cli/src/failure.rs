@@ -40,7 +40,9 @@ fn with(code: u8, hint: &str) -> Verdict {
 
 fn of_input(error: &InputError) -> Verdict {
     let hint = match error {
-        InputError::NoTarget { .. } => "name the column to predict with --target",
+        InputError::NoTarget { .. } => {
+            "name the column to predict with --target, or give --task cluster, anomaly or reduce"
+        }
         InputError::NoSuchColumn { closest: Some(name), .. } => &format!("did you mean `{name}`?"),
         InputError::NoLabels(_) => "give --task classify or --task regress",
         InputError::NotUtf8 { .. } => "name its encoding, as in --encoding latin1",

@@ -14,6 +14,7 @@ mod commands;
 mod config;
 mod console;
 mod failure;
+mod notes;
 mod predictions;
 mod reading;
 mod render;

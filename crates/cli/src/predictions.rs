@@ -1,11 +1,14 @@
 //! Predictions as CSV or JSON Lines, one row for each event, rejected ones too.
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
-use eddy_core::Task;
-use eddy_formats::write::{inert, io_error};
+use eddy_core::block::Place;
+use eddy_core::{Kind, Spec, Task, learners};
+use eddy_formats::write::{inert, io_error, value};
 use eddy_stream::Served;
+use eddy_stream::delivery::Answer;
+
+use crate::notes::Notes;
 
 /// What follows `event,prediction` in each row.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +27,9 @@ pub struct Predictions {
     detail: Detail,
     /// The label last seen in each slot, and that label as a CSV cell.
     labels: Vec<(String, String)>,
+    /// How many coordinates a row has.
+    dimensions: usize,
+    pub notes: Option<Notes>,
 }
 
 fn cell(text: &str) -> io::Result<String> {
@@ -39,25 +45,31 @@ fn cell(text: &str) -> io::Result<String> {
 impl Predictions {
     pub fn new(
         out: impl Write + Send + 'static,
-        task: Task,
+        spec: &Spec,
         detail: Detail,
         classes: &[String],
+        notes: Option<Notes>,
     ) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(1 << 16, Box::new(out) as Box<dyn Write + Send>);
-        let more = match (detail, task) {
-            (Detail::Outcome, Task::Classify) => ",probability,target".into(),
-            (Detail::Outcome, Task::Regress) => ",target".into(),
-            (Detail::Outcome, Task::Decide) => ",probability,action,reward".into(),
-            (_, Task::Decide) => ",probability".into(),
-            _ => classes
-                .iter()
-                .map(|class| Ok(format!(",{}", cell(&format!("p_{class}"))?)))
-                .collect::<io::Result<String>>()?,
+        let (task, dimensions) = (spec.task, learners::dimensions(spec));
+        let titles = |titles: &[&str]| titles.iter().map(|title| title.to_string()).collect();
+        let more: Vec<String> = match (detail, task) {
+            (Detail::Outcome, Task::Classify) => titles(&["probability", "target"]),
+            (Detail::Outcome, Task::Regress | Task::Cluster | Task::Anomaly) => titles(&["target"]),
+            (Detail::Outcome, Task::Decide) => titles(&["probability", "action", "reward"]),
+            (_, Task::Decide) => titles(&["probability"]),
+            (_, Task::Multilabel) => {
+                spec.columns_of(Kind::Target).map(|label| format!("p_{label}")).collect()
+            }
+            (_, Task::Reduce) => (1..=dimensions).map(|number| format!("c{number}")).collect(),
+            _ => classes.iter().map(|class| format!("p_{class}")).collect(),
         };
         if detail != Detail::Json {
+            let more = more.iter().map(String::as_str).chain(notes.iter().flat_map(Notes::titles));
+            let more = more.map(|title| Ok(format!(",{}", cell(title)?))).collect::<io::Result<String>>()?;
             writeln!(out, "event,prediction{more}")?;
         }
-        Ok(Self { out, task, detail, labels: Vec::new() })
+        Ok(Self { out, task, detail, labels: Vec::new(), dimensions, notes })
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -66,22 +78,60 @@ impl Predictions {
 
     pub fn write(&mut self, served: &Served) -> io::Result<()> {
         if self.detail == Detail::Json {
-            let object = self.json(served);
+            let mut object = self.json(served);
+            self.notes
+                .iter()
+                .filter(|_| served.prediction.is_some())
+                .for_each(|notes| notes.add_to(&mut object));
             serde_json::to_writer(&mut self.out, &object)?;
             return self.out.write_all(b"\n");
         }
         self.out.write_all(itoa::Buffer::new().format(served.event).as_bytes())?;
-        let (prediction, target) = (served.prediction, served.block.target(served.row));
-        if self.task == Task::Decide {
-            return self.decision(served);
-        } else if self.task == Task::Regress {
-            self.number(prediction.map(|prediction| prediction.value))?;
-            if self.detail == Detail::Outcome {
-                self.number(target)?;
-            }
-            return self.out.write_all(b"\n");
+        match self.task {
+            Task::Classify => self.class(served)?,
+            Task::Regress | Task::Cluster | Task::Anomaly => self.value(served)?,
+            Task::Multilabel => self.many_labels(served)?,
+            Task::Reduce => self.coordinates(served)?,
+            Task::Decide => self.decision(served)?,
         }
+        let notes = self.notes.as_ref().map(|notes| notes.cells(served));
+        notes.into_iter().flatten().try_for_each(|note| self.word(Some(note)))?;
+        self.out.write_all(b"\n")
+    }
 
+    fn value(&mut self, &Served { block, row, prediction, .. }: &Served) -> io::Result<()> {
+        match prediction.map(|prediction| prediction.value) {
+            Some(cluster) if self.task == Task::Cluster => write!(self.out, ",{}", cluster as u64)?,
+            value => self.number(value)?,
+        }
+        match (self.detail, self.task) {
+            (Detail::Outcome, Task::Regress) => self.number(block.target(row)),
+            (Detail::Outcome, _) => self
+                .word(value(block, row, Place::Number(block.layout.target())).map(|label| label.to_string())),
+            _ => Ok(()),
+        }
+    }
+
+    /// The labels that are likelier than not, with bars between, and then the chance of each.
+    fn many_labels(&mut self, &Served { prediction, classes, .. }: &Served) -> io::Result<()> {
+        let chance = |label: usize| prediction?.probabilities.get(label).map(|&chance| chance as f32);
+        let is_likely =
+            |&label: &usize| prediction.is_some_and(|it| it.probabilities.get(label) > Some(&0.5));
+        let likely: Vec<_> =
+            (0..classes.len()).filter(is_likely).map(|label| classes[label].as_str()).collect();
+        self.word(Some(likely.join("|")))?;
+        (0..classes.len()).try_for_each(|label| self.number(chance(label)))
+    }
+
+    /// The row's squared distance from its reconstruction, and then its coordinates.
+    fn coordinates(&mut self, &Served { prediction, .. }: &Served) -> io::Result<()> {
+        self.number(prediction.map(|prediction| prediction.distances[0] as f32))?;
+        (0..self.dimensions)
+            .try_for_each(|at| self.number(prediction.map(|prediction| prediction.coordinates[at] as f32)))
+    }
+
+    fn class(&mut self, served: &Served) -> io::Result<()> {
+        let (prediction, target) = (served.prediction, served.block.target(served.row));
         let class = prediction.and_then(|prediction| prediction.class());
         self.label(class, served.classes)?;
         let probability = |class: usize| prediction.map(|prediction| prediction.probabilities[class] as f32);
@@ -95,7 +145,7 @@ impl Predictions {
                 served.classes,
             )?;
         }
-        self.out.write_all(b"\n")
+        Ok(())
     }
 
     /// The action that the policy was likeliest to choose, and then what the log says.
@@ -103,16 +153,17 @@ impl Predictions {
         let Served { block, row, prediction, .. } = served;
         let likeliest =
             prediction.and_then(|prediction| prediction.class().map(|at| (at, prediction.probabilities[at])));
-        let word = |out: &mut BufWriter<_>, text: Option<Cow<str>>| {
-            write!(out, ",{}", text.map_or(Ok(String::new()), |text| cell(&text))?)
-        };
-        word(&mut self.out, likeliest.map(|(place, _)| served.action(place)))?;
+        self.word(likeliest.map(|(place, _)| served.action(place)))?;
         self.number(likeliest.map(|(_, chance)| chance as f32))?;
         if self.detail == Detail::Outcome {
-            word(&mut self.out, block.action(*row).map(String::from_utf8_lossy))?;
+            self.word(block.action(*row).map(String::from_utf8_lossy))?;
             self.number(block.target(*row))?;
         }
-        self.out.write_all(b"\n")
+        Ok(())
+    }
+
+    fn word(&mut self, text: Option<impl AsRef<str>>) -> io::Result<()> {
+        write!(self.out, ",{}", text.map_or(Ok(String::new()), |text| cell(text.as_ref()))?)
     }
 
     fn number(&mut self, number: Option<impl zmij::Float>) -> io::Result<()> {
@@ -138,7 +189,6 @@ impl Predictions {
                 object["rejected"] =
                     served.block.rejection(served.row).map(|rejection| rejection.reason.clone()).into()
             }
-            (Some(prediction), Task::Regress) => object["prediction"] = prediction.value.into(),
             (Some(prediction), Task::Decide) => {
                 object["prediction"] = prediction.class().map(|place| served.action(place)).into();
                 object["probabilities"] = (0..)
@@ -146,10 +196,12 @@ impl Predictions {
                     .map(|(at, &chance)| (served.action(at), chance))
                     .collect();
             }
-            (Some(prediction), Task::Classify) => {
-                object["prediction"] = prediction.class().map(|class| served.classes[class].clone()).into();
-                object["probabilities"] =
-                    served.classes.iter().zip(prediction.probabilities.iter().copied()).collect();
+            (Some(prediction), task) => {
+                object["prediction"] = Answer::of(prediction, served.classes).prediction(task);
+                if matches!(task, Task::Classify | Task::Multilabel) {
+                    object["probabilities"] =
+                        served.classes.iter().zip(prediction.probabilities.iter().copied()).collect();
+                }
             }
         }
         object

@@ -14,6 +14,8 @@ pub fn guessed(spec: &Spec) -> Vec<String> {
         Task::Classify => "--task regress",
         Task::Regress => "--task classify",
         Task::Decide => "--explorer NAME",
+        Task::Reduce => "--task anomaly",
+        Task::Multilabel | Task::Cluster | Task::Anomaly => "--learner NAME",
     };
     let mut lines = vec![format!("{:<12} {}  (or {other})", "task", eddy_stream::text::job(spec))];
     for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::Target) {

@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use eddy_core::metrics::Scorer;
+use eddy_core::{Cursor, Model};
 use eddy_stream::guard::{Incident, Outcome};
 use eddy_stream::{Observer, Served};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -118,6 +119,11 @@ impl Observer for Beside<'_> {
 impl Observer for Watch {
     fn wants_predictions(&self) -> bool {
         self.predictions.is_some()
+    }
+
+    fn predicted(&mut self, model: &Model, cursor: &Cursor, row: usize) {
+        let notes = self.predictions.as_mut().and_then(|predictions| predictions.notes.as_mut());
+        notes.into_iter().for_each(|notes| notes.take(model, cursor, row));
     }
 
     fn served(&mut self, served: Served) -> io::Result<()> {

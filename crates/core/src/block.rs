@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::features::Batch;
 use crate::offers::Offers;
-use crate::spec::{Kind, Spec, Task};
+use crate::spec::{Kind, Spec};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Column {
@@ -40,7 +40,7 @@ impl Layout {
             spec.columns.iter().map(|(name, &kind)| Column { kind, name: name.clone() }).collect();
         columns.sort_by_key(|column| column.kind);
         let (numbers, words) = columns.into_iter().partition(|column| column.kind.is_number());
-        Self { numbers, words, classes: spec.task == Task::Classify }
+        Self { numbers, words, classes: spec.task.has_classes() }
     }
 
     /// The places of the columns of one kind, among the numbers or among the words.
@@ -50,7 +50,7 @@ impl Layout {
             ..columns.partition_point(|column| column.kind <= kind)
     }
 
-    /// The target is the last number of a row.
+    /// The target is the last number of a row. Many labels are the last several.
     pub fn target(&self) -> usize {
         self.numbers.len() - 1
     }
@@ -283,7 +283,20 @@ impl Block {
     pub fn weight(&self, row: usize) -> f64 {
         match (self.layout.numbers.as_slice(), self.numbers_of(row)) {
             ([.., Column { kind: Kind::Weight, .. }, _], &[.., weight, _]) if !weight.is_nan() => weight,
+            ([.., Column { kind: Kind::Target, .. }, _], _) => self.weight_before_labels(row),
             _ => 1.0,
         }
+    }
+
+    #[inline(never)]
+    fn weight_before_labels(&self, row: usize) -> f64 {
+        let weight = self.layout.span(Kind::Weight).next_back().map(|column| self.numbers_of(row)[column]);
+        weight.filter(|weight| !weight.is_nan()).unwrap_or(1.0)
+    }
+
+    /// The row's labels, when it has many: each 1, 0 or NaN.
+    #[inline]
+    pub fn labels(&self, row: usize) -> &[f64] {
+        &self.numbers_of(row)[self.layout.span(Kind::Target)]
     }
 }

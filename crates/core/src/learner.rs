@@ -12,7 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec;
 use crate::features::{Features, Token};
-use crate::learners::findings::{Finding, Glossary};
+use crate::findings::{Finding, Glossary};
 use crate::learners::matrix::Line;
 use crate::spec::Task;
 
@@ -74,7 +74,9 @@ pub(crate) struct Work {
     pub keys: Vec<u64>,
     pub raw: Vec<f64>,
     pub scaled: Vec<f32>,
+    pub staged: Vec<f32>,
     parts: Vec<Prediction>,
+    stage: Option<Box<Prediction>>,
 }
 
 impl Prediction {
@@ -104,6 +106,14 @@ impl Prediction {
         parts.resize_with(count, Self::default);
         work(self, &mut parts, &mut tokens);
         (self.work.parts, self.work.units) = (parts, tokens);
+    }
+
+    /// Lends itself, with a buffer for another answer. It may go on to be filled by a learner with parts.
+    #[inline]
+    pub(crate) fn with_stage(&mut self, work: impl FnOnce(&mut Self, &mut Self)) {
+        let mut stage = self.work.stage.take().unwrap_or_default();
+        work(self, &mut stage);
+        self.work.stage = Some(stage);
     }
 
     /// Empties the answer, ready to [`add`](Self::add) those of a learner's parts.

@@ -8,22 +8,25 @@
 //! | [`learner`], [`learners`], [`settings`] | The trait, the registry of all that implement it, and what `--set` reads |
 //! | [`bandit`] | Expects a reward of each action, and explores |
 //! | [`model`] | All that events teach, and its fingerprint |
+//! | [`findings`] | What a learner has learned, in the user's own names |
 //! | [`view`] | Frozen copies of a model that is still learning |
 //! | [`metrics`] | Test-then-train scores beside the baselines |
 //! | [`detectors`] | ADWIN and Page-Hinkley |
 //! | [`codec`] | The one binary encoding |
-//! | [`simd`] | The choice of vector instructions |
+//! | [`simd`], [`random`] | The choice of vector instructions; draws that are the same everywhere |
 
 pub mod bandit;
 pub mod block;
 pub mod codec;
 pub mod detectors;
 pub mod features;
+pub mod findings;
 pub mod learner;
 pub mod learners;
 pub mod metrics;
 pub mod model;
 pub mod offers;
+pub mod random;
 pub mod rules;
 pub mod settings;
 pub mod simd;

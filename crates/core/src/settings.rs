@@ -7,7 +7,7 @@ use crate::features::Inputs;
 use crate::learners::table;
 use crate::spec::{Spec, SpecError};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct SettingInfo {
     pub key: &'static str,
     pub default: &'static str,

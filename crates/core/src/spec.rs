@@ -18,6 +18,8 @@ pub const MAX_CLASSES: usize = 1000;
 pub const MAX_LAG: u32 = 1000;
 /// Larger numbers reject their row, so that sums of squares stay finite.
 pub const MAX_MAGNITUDE: f64 = 1e100;
+/// The target of a spec that was given none.
+pub const NO_TARGET: &str = "_label";
 
 /// Declares an enum whose variants have one spelling in flags, configuration and output.
 #[macro_export]
@@ -57,6 +59,29 @@ named_enum! {
         Classify = "classify",
         Regress = "regress",
  Decide = "decide",
+        /// Many labels at once, each a column of zeros and ones.
+        Multilabel = "multilabel",
+        Cluster = "cluster",
+        Anomaly = "anomaly",
+        /// Gives each row a few coordinates in place of its many columns.
+        Reduce = "reduce",
+    }
+}
+
+impl Task {
+    /// Whether it learns from its target. The others use theirs only for scoring, and need not have one.
+    pub fn has_labels(self) -> bool {
+        !matches!(self, Task::Cluster | Task::Anomaly | Task::Reduce)
+    }
+
+    /// Whether it learns one target a row, which lags, the user's rule and the guard's watch on labels all need.
+    pub fn has_one_target(self) -> bool {
+        matches!(self, Task::Classify | Task::Regress | Task::Decide)
+    }
+
+    /// Whether its target's values are names and not quantities.
+    pub fn has_classes(self) -> bool {
+        self == Task::Classify || !self.has_labels()
     }
 }
 
@@ -107,6 +132,7 @@ named_enum! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub task: Task,
+    /// For many labels, their columns in order, with commas between.
     pub target: String,
     pub learner: String,
     pub settings: BTreeMap<String, String>,
@@ -128,22 +154,28 @@ pub struct Spec {
     pub bandit: Option<Terms>,
 }
 
+/// The columns that `target` names.
+fn targets(target: &str, task: Option<Task>) -> impl Iterator<Item = &str> {
+    let is_list = task == Some(Task::Multilabel);
+    target.split(move |c| is_list && c == ',').map(move |name| if is_list { name.trim() } else { name })
+}
+
 impl Spec {
     /// The default learner on no columns but the target.
     pub fn new(task: Task, target: &str) -> Self {
         Self {
             task,
             target: target.into(),
-            learner: "linear".into(),
+            learner: crate::learners::default_for(task).into(),
             settings: BTreeMap::new(),
             seed: 0,
             lag: 0,
             time: None,
             positive: None,
-            numeric_target: task != Task::Classify,
+            numeric_target: !task.has_classes(),
             sparse: false,
             date_order: None,
-            columns: BTreeMap::from([(target.into(), Kind::Target)]),
+            columns: targets(target, Some(task)).map(|name| (name.into(), Kind::Target)).collect(),
             rules: BTreeMap::new(),
             bandit: (task == Task::Decide).then(Terms::default),
         }
@@ -154,7 +186,7 @@ impl Spec {
         Ok(if self.task == Task::Decide {
             bandit::REVISION
         } else {
-            crate::learners::find(&self.learner)?.revision
+            crate::learners::revision(&self.learner)?
         })
     }
 
@@ -178,6 +210,7 @@ impl Spec {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
+    #[serde(deserialize_with = "one_or_many")]
     pub target: Option<String>,
     pub task: Option<Task>,
     pub learner: Option<String>,
@@ -208,7 +241,26 @@ pub struct Options {
     pub rollout: Option<f64>,
 }
 
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected the name of a column, or a list of them")]
+    enum Names {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(Option::deserialize(deserializer)?.map(|names| match names {
+        Names::One(name) => name,
+        Names::Many(names) => names.join(","),
+    }))
+}
+
 impl Options {
+    /// The task that was asked for, or else the one that the learner implies.
+    pub fn implied_task(&self) -> Option<Task> {
+        let tasks = || crate::learners::tasks_of(self.learner.as_deref()?).ok();
+        self.task.or_else(|| tasks()?.first().copied().filter(|task| !task.has_labels()))
+    }
+
     /// These options, with `fallback` for those not given.
     pub fn or(self, mut fallback: Options) -> Options {
         let list = |own: Vec<String>, other| if own.is_empty() { other } else { own };
@@ -261,8 +313,7 @@ impl Options {
 
     /// Each column that is named, with the role that it is given.
     pub fn roles(&self) -> impl Iterator<Item = (&str, Kind)> {
-        [
-            (self.target.as_slice(), Kind::Target),
+        let others = [
             (self.reward.as_slice(), Kind::Target),
             (self.action.as_slice(), Kind::Action),
             (self.probability.as_slice(), Kind::Probability),
@@ -275,7 +326,9 @@ impl Options {
             (&self.ignore, Kind::Ignored),
         ]
         .into_iter()
-        .flat_map(|(names, kind)| names.iter().map(move |name| (name.as_str(), kind)))
+        .flat_map(|(names, kind)| names.iter().map(move |name| (name.as_str(), kind)));
+        let targets = self.target.iter().flat_map(|target| targets(target, self.task));
+        targets.map(|name| (name, Kind::Target)).chain(others)
     }
 }
 
@@ -341,6 +394,10 @@ impl TryFrom<String> for Age {
 pub enum SpecError {
     #[error("there is no learner `{name}`; there are {known}")]
     UnknownLearner { name: String, known: String },
+    #[error("`{learner}` is for {tasks}, and the task is `{task}`, which {able} can do")]
+    WrongTask { learner: String, tasks: String, task: Task, able: String },
+    #[error("`{key}` needs one target to be learned, which the task `{task}` does not have")]
+    NeedsOneTarget { key: &'static str, task: Task },
     #[error("`{learner}` has no setting `{key}`; it has {known}")]
     UnknownSetting { learner: String, key: String, known: String },
     #[error("`{key}` cannot be `{value}`: it must be {wanted}")]

@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eddy_core::spec::{DateOrder, MAX_COLUMNS, Options, Setting};
-use eddy_core::{Kind, Spec, SpecError, Task};
+use eddy_core::spec::{DateOrder, MAX_COLUMNS, NO_TARGET, Options, Setting};
+use eddy_core::{Kind, Spec, SpecError, Task, learners};
 
 use crate::parser::Cells;
 use crate::value::{DecimalMark, Notation, is_missing, ungroup};
@@ -254,13 +254,23 @@ pub fn spec_for(
     if options.task == Some(Task::Decide) {
         add_roles_of_decisions(&mut roles, sample)?;
     }
-    let named = |wanted| roles.iter().find(|(_, kind)| **kind == wanted).map(|(name, _)| name.clone());
-    let columns = || listed(sample.columns.keys().map(String::as_str));
-    let target = named(Kind::Target).ok_or_else(|| InputError::NoTarget { columns: columns() })?;
+    if options.task.is_some_and(|task| !task.has_labels()) && roles.values().all(|&kind| kind != Kind::Target)
+    {
+        roles.insert(NO_TARGET.into(), Kind::Target);
+    }
+    let all = |wanted| roles.iter().filter(move |(_, kind)| **kind == wanted).map(|(name, _)| name.as_str());
+    let (named, target) =
+        (|wanted| all(wanted).next().map(String::from), all(Kind::Target).collect::<Vec<_>>().join(","));
+    if target.is_empty() {
+        // A misspelt learner may be why a target is thought to be needed.
+        options.learner.as_deref().map(learners::tasks_of).transpose()?;
+        return Err(InputError::NoTarget { columns: listed(sample.columns.keys().map(String::as_str)) });
+    }
     let labels = sample.values(&target);
     let as_words = options.categorical.iter().any(|name| name.eq_ignore_ascii_case(&target));
     let (task, numeric_target) = match (options.task, task_of(&labels, notation)) {
-        (Some(task @ (Task::Regress | Task::Decide)), _) => (task, true),
+        (Some(task), _) if !task.has_classes() => (task, true),
+        (Some(task), (_, numeric)) if !task.has_labels() => (task, numeric && !as_words),
         _ if as_words => (Task::Classify, false),
         (None, _) if sample.rows == 0 => return Err(InputError::Empty),
         (None, _) if labels.is_empty() => return Err(InputError::NoLabels(target)),
@@ -292,12 +302,12 @@ pub fn spec_for(
 /// A spec for a model that has seen no row. Its other columns are typed as they come.
 pub fn spec_without_rows(options: &Options) -> Result<Spec, InputError> {
     let (sample, notation) = (Sample::default(), Notation { decimal: None, date_order: options.date_order });
-    let options = &if options.task == Some(Task::Decide) {
-        decisions::with_usual_names(options)
-    } else {
-        options.clone()
+    let options = &match options.implied_task() {
+        Some(Task::Decide) => decisions::with_usual_names(options),
+        task => Options { task, ..options.clone() },
     };
-    if options.task.is_none() || options.target.as_deref().is_none_or(|target| target.trim().is_empty()) {
+    let lacks_target = options.target.as_deref().is_none_or(|target| target.trim().is_empty());
+    if options.task.is_none_or(|task| task.has_labels() && lacks_target) {
         return Err(InputError::NoRowsToGuessFrom);
     }
     let mut spec = spec_for(options, named_roles(options, &sample, true)?, &sample, notation)?;

@@ -243,11 +243,17 @@ impl Input {
     /// Fills the gaps in `options` from the first rows.
     pub fn guess(&self, options: &Options) -> Result<Spec, InputError> {
         let decides = || options.bandit_key().is_some() || options.target.is_none() && self.shows_decisions();
-        let task = options.task.or_else(|| decides().then_some(Task::Decide));
+        let is_list = |target: &String| {
+            target.contains(',') && resolve_column(target, self.plain.sample.columns.keys()).is_err()
+        };
+        let lists_labels = || options.target.as_ref().is_some_and(is_list).then_some(Task::Multilabel);
+        let task = options.implied_task().or_else(|| decides().then_some(Task::Decide)).or_else(lists_labels);
         let (mut options, reading) = (Options { task, ..options.clone() }, self.reading(task));
         let (asked_target, sample) = (options.target.clone(), &reading.sample);
         if task == Some(Task::Decide) {
             options = decisions::with_usual_names(&options);
+        } else if task == Some(Task::Multilabel) && reading.is_vw() {
+            return Err(InputError::LabelsWithoutColumns);
         } else if reading.is_vw() || (options.target.is_none() && sample.columns.contains_key(vw::LABEL)) {
             options.target = Some(vw::LABEL.into());
         }
@@ -280,9 +286,14 @@ impl Input {
         let (sample, has) = (&reading.sample, |name: &String| reading.sample.columns.contains_key(name));
         if spec.task != Task::Decide && !has(&spec.target) | reading.is_vw() && self.shows_decisions() {
             return Err(InputError::DecisionsForAnotherTask(spec.task));
+        } else if spec.task == Task::Multilabel && reading.is_vw() && purpose == Purpose::Learn {
+            return Err(InputError::LabelsWithoutColumns);
         } else if !reading.is_vw() && !reading.lists_actions() && !spec.sparse && sample.rows > 0 {
-            if purpose == Purpose::Learn && reading.is_table() {
-                for name in spec.columns_of(Kind::Action).chain([&*spec.target]) {
+            if purpose == Purpose::Learn
+                && reading.is_table()
+                && !eddy_core::learners::learns_unlabelled(spec)
+            {
+                for name in spec.columns_of(Kind::Action).chain(spec.columns_of(Kind::Target)) {
                     resolve_column(name, sample.columns.keys())?;
                 }
             }

@@ -78,6 +78,8 @@ pub enum InputError {
     DuplicateColumn(String),
     #[error("no target was named; the columns are {columns}")]
     NoTarget { columns: String },
+    #[error("many labels need a column each, which CSV and JSON Lines have, and VW text and LIBSVM do not")]
+    LabelsWithoutColumns,
     #[error("it has no column `{name}`; the columns are {columns}")]
     NoSuchColumn { name: String, columns: String, closest: Option<String> },
     #[error("it has none of the model's columns, which are {columns}")]

@@ -185,9 +185,22 @@ impl Sink {
                 Ok(f64::NAN)
             }
             Kind::Target if self.layout.classes => self.class(source, span, classes),
+            Kind::Target if self.spec.task == Task::Multilabel => self.flag(column, source, span),
             Kind::Numeric | Kind::Target => self.numeric(column, source, span),
             Kind::Probability => self.probability(self.numeric(column, source, span)?),
             _ => self.unusual_number(column, source, span),
+        }
+    }
+
+    /// One of many labels.
+    fn flag(&self, column: usize, source: &[u8], span: Range<usize>) -> Result<f64, Refusal> {
+        match self.numeric(column, source, span.clone()) {
+            Ok(flag) if flag == 0.0 || flag == 1.0 || flag.is_nan() => Ok(flag),
+            _ => match &*self.notation.word(text(source, span)?) {
+                "true" => Ok(1.0),
+                "false" => Ok(0.0),
+                other => Err(misfit(&self.layout.numbers[column].name, other, "0, 1, true or false")),
+            },
         }
     }
 

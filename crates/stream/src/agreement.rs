@@ -39,7 +39,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
         )?;
     }
 
-    let mut new_columns = BTreeMap::new();
+    let (mut new_columns, options) = (BTreeMap::new(), Options { task: Some(spec.task), ..options.clone() });
     for (column, asked) in options.roles() {
         match (resolve_column(column, spec.columns.keys()).map(|found| spec.columns[found]), asked) {
             (Ok(Kind::Target), Kind::Categorical) if !spec.numeric_target => {}

@@ -44,6 +44,9 @@ pub struct Answer {
     pub value: f64,
     /// The likeliest first.
     pub probabilities: Vec<(String, f64)>,
+    pub coordinates: Vec<f64>,
+    /// Values for the numeric columns that were missing, from a learner that restores them.
+    pub filled: Vec<(String, f64)>,
 }
 
 impl Answer {
@@ -51,7 +54,20 @@ impl Answer {
         let mut probabilities: Vec<_> =
             classes.iter().cloned().zip(prediction.probabilities.iter().copied()).collect();
         probabilities.sort_by(|left, right| right.1.total_cmp(&left.1));
-        Self { value: prediction.value, probabilities }
+        let coordinates = prediction.coordinates.clone();
+        Self { value: prediction.value, probabilities, coordinates, filled: Vec::new() }
+    }
+
+    /// A class, a number, a cluster's number, the labels that are likelier than not, or coordinates.
+    pub fn prediction(&self, task: Task) -> serde_json::Value {
+        let mut classes = self.probabilities.iter().map(|(class, chance)| (class.as_str(), *chance));
+        match task {
+            Task::Classify => classes.next().map(|(class, _)| class).into(),
+            Task::Multilabel => classes.filter(|&(_, chance)| chance > 0.5).map(|(label, _)| label).collect(),
+            Task::Cluster => (self.value as u64).into(),
+            Task::Reduce => self.coordinates.clone().into(),
+            Task::Regress | Task::Anomaly | Task::Decide => self.value.into(),
+        }
     }
 
     pub fn shortened(mut self) -> Self {
@@ -144,6 +160,7 @@ impl StoredModel {
             passed = chunk.last_line();
         }
         let events_before = self.ledger.tally.events;
+        self.threads = threads;
         Pipeline { chunks, parser, threads, events_before, encode: true }.run(|piece| {
             // Rows that are all rejected may be put right and sent again under the same id.
             let is_usable = piece.batch.block.rejections.len() < piece.batch.block.rows();

@@ -86,9 +86,7 @@ impl Condition {
         };
         let test = match spec.columns[column] {
             _ if is_missing(value) => Test::Missing,
-            Kind::Target if spec.task == Task::Classify => {
-                Test::Word(write::label(value, spec.numeric_target))
-            }
+            Kind::Target if spec.task.has_classes() => Test::Word(write::label(value, spec.numeric_target)),
             Kind::Time => exactly(
                 time::date(value, spec.date_order).or_else(|| time::since_epoch(notation.number(value)?)),
                 "times",

@@ -216,7 +216,7 @@ impl Replay {
         self.walk.run_to(last, |batch, rows| {
             let mut cursor = self.model.cursor(batch);
             for (_, row) in rows {
-                // A rejected row has no target, so it teaches nothing.
+                // A rejected row teaches nothing.
                 self.model.learn(&mut cursor, row);
             }
         })

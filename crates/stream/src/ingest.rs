@@ -100,6 +100,7 @@ impl StoredModel {
         self.ledger.retention = options.retention.unwrap_or(self.ledger.retention);
         let (events_before, rejected_before) = (self.ledger.tally.events, self.ledger.tally.rejected);
         let mut published = live.then(|| self.now());
+        self.threads = options.threads;
         let pipeline = Pipeline { chunks, parser, threads: options.threads, events_before, encode: true };
         let outcome = pipeline.run(|piece| self.take(piece, &mut bookmark, &mut published, observer));
         // Any other error may have come in the middle of a frame, which the next opening will finish.

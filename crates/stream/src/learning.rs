@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::time::{Duration, Instant};
 
-use eddy_core::learner::Prediction;
+use eddy_core::learner::{Job, Prediction};
 use eddy_core::metrics::{Scorer, Scoring};
 use eddy_core::model::Outcome;
 use eddy_core::spec::MAX_CLASSES;
@@ -11,11 +12,11 @@ use eddy_core::{Batch, Block, Cursor, Model, Spec};
 use eddy_formats::{Input, Parser};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::delivery::Joined;
 use crate::guard::Incident;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
+use crate::{Error, crew};
 
 /// What has become of the events so far. No repair rewrites it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +68,9 @@ pub trait Observer: Send {
         false
     }
 
+    /// Called by [`predict`] before [`served`](Self::served), for whoever has more to ask about the answer.
+    fn predicted(&mut self, _model: &Model, _cursor: &Cursor, _row: usize) {}
+
     fn served(&mut self, _served: Served) -> io::Result<()> {
         Ok(())
     }
@@ -109,11 +113,23 @@ pub(crate) struct Pass<'a> {
     pub observer: &'a mut dyn Observer,
     /// Whether the observer wants predictions, until it fails.
     watching: io::Result<bool>,
+    /// How many threads a learner may use, by running ahead of its model.
+    pub threads: usize,
+    /// It had run past the last pause, so the model has to be made anew.
+    pub has_overrun: bool,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(batch: &'a Batch, joined: &'a [Joined], observer: &'a mut dyn Observer) -> Self {
-        Self { batch, joined, next_row: 0, watching: Ok(observer.wants_predictions()), observer }
+        Self {
+            batch,
+            joined,
+            next_row: 0,
+            watching: Ok(observer.wants_predictions()),
+            observer,
+            threads: 1,
+            has_overrun: false,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -132,7 +148,17 @@ impl Tally {
 
     /// Predicts, scores and learns each row in turn.
     pub fn learn(&mut self, model: &mut Model, batch: &Batch, observer: &mut dyn Observer) -> io::Result<()> {
-        let mut pass = Pass::new(batch, &[], observer);
+        self.learn_on(1, model, batch, observer)
+    }
+
+    fn learn_on(
+        &mut self,
+        threads: usize,
+        model: &mut Model,
+        batch: &Batch,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        let mut pass = Pass { threads, ..Pass::new(batch, &[], observer) };
         self.go_on(model, &mut pass, &mut ());
         pass.finish()
     }
@@ -149,12 +175,17 @@ impl Tally {
 
     /// Does so until the block ends or the lookout asks for a pause.
     pub(crate) fn go_on(&mut self, model: &mut Model, pass: &mut Pass, lookout: &mut impl Lookout) {
-        let Pass { batch, joined, next_row, observer, watching } = pass;
+        let Pass { batch, joined, next_row, observer, watching, threads, has_overrun } = pass;
         let block = &batch.block;
         let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
         scoring.is_served = !joined.is_empty();
         self.filled_cells += if *next_row == 0 { batch.filled_cells() } else { 0 };
+        let runs_ahead = *threads > 1 && joined.is_empty() && model.shares_work();
+        *has_overrun = false;
         for row in std::mem::replace(next_row, block.rows())..block.rows() {
+            if runs_ahead && !cursor.is_ahead() {
+                model.run_ahead(&mut cursor, row, &|jobs| crew::run(*threads, jobs));
+            }
             self.events += 1;
             let event = self.events;
             let pauses = if let Some(rejection) = block.rejection(row) {
@@ -191,7 +222,7 @@ impl Tally {
                     .map(|()| true);
             }
             if pauses {
-                *next_row = row + 1;
+                (*next_row, *has_overrun) = (row + 1, cursor.is_ahead());
                 return;
             }
         }
@@ -210,12 +241,47 @@ pub fn evaluate(
     threads: usize,
     observer: &mut dyn Observer,
 ) -> Result<Report, Error> {
-    let (mut model, mut tally) = (Model::new(parser.spec())?, Tally::new(parser.spec()));
-    let spec = pipeline(input, parser, threads).run(|piece| {
-        tally.learn(&mut model, &piece.batch, observer).map_err(Error::Output)?;
-        observer.progress(tally.events, Some(&tally.scorer), piece.chunk.caught_up).map_err(Error::Output)
+    let specs = [Spec::clone(parser.spec())];
+    Ok(evaluate_all(input, parser, &specs, threads, observer)?.remove(0).0)
+}
+
+/// The same for specs that differ only in their learners, in one pass. The observer watches the first.
+/// Each report comes with the time that its learner took.
+pub fn evaluate_all(
+    input: Input,
+    parser: Parser,
+    specs: &[Spec],
+    threads: usize,
+    observer: &mut dyn Observer,
+) -> Result<Vec<(Report, Duration)>, Error> {
+    let start = |spec| Ok((Model::new(spec)?, Tally::new(spec), Duration::ZERO));
+    let mut runs = specs.iter().map(start).collect::<Result<Vec<_>, Error>>()?;
+    let share = (threads / specs.len()).max(1);
+    let read = pipeline(input, parser, threads).run(|piece| {
+        let (mut outcome, batch) = (Ok(()), &piece.batch);
+        let mut watched = Some((&mut *observer, &mut outcome));
+        let jobs = runs.iter_mut().map(|(model, tally, spent)| -> Job {
+            let watched = watched.take();
+            Box::new(move || {
+                let start = Instant::now();
+                match watched {
+                    Some((observer, outcome)) => *outcome = tally.learn_on(share, model, batch, observer),
+                    None => drop(tally.learn_on(share, model, batch, &mut ())),
+                }
+                *spent += start.elapsed();
+            })
+        });
+        crew::run(threads, jobs.collect());
+        let tally = &runs[0].1;
+        let progress = |()| observer.progress(tally.events, Some(&tally.scorer), piece.chunk.caught_up);
+        outcome.and_then(progress).map_err(Error::Output)
     })?;
-    Ok(Report::of(&spec, &tally, model.learned(), model.fingerprint()))
+    let reports = specs.iter().zip(runs).map(|(spec, (model, tally, spent))| {
+        let spec =
+            Spec { learner: spec.learner.clone(), settings: spec.settings.clone(), ..Spec::clone(&read) };
+        (Report::of(&spec, &tally, model.learned(), model.fingerprint()), spent)
+    });
+    Ok(reports.collect())
 }
 
 /// Predicts every row and learns nothing. Returns how many rows there were.
@@ -234,7 +300,10 @@ pub fn predict(
             let rejection = block.rejection(row);
             match rejection {
                 Some(rejection) => observer.rejected(event, Some(rejection.line), &rejection.reason),
-                None => model.predict(&mut cursor, row),
+                None => {
+                    model.predict(&mut cursor, row);
+                    observer.predicted(model, &cursor, row);
+                }
             }
             let prediction = rejection.is_none().then_some(&cursor.prediction);
             observer

@@ -6,7 +6,7 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `pipeline` | Parses on every core, and hands blocks on in order |
+//! | `pipeline`, `crew` | Parses on every core, and hands blocks on in order; threads for learners |
 //! | `learning` | Test-then-train over a block; [`evaluate`] and [`predict`] |
 //! | `stored` | A [`StoredModel`]: opening, recovery and versions |
 //! | `ingest` | Journals and learns an input, resuming a file where it left off |
@@ -18,10 +18,12 @@
 //! | [`delivery`], `agreement` | Events with ids, and late labels; changes to a spec |
 //! | [`joins`] | Answers that wait for their labels or rewards |
 //! | [`orders`], [`when`], `backup` | An operator's orders, and times as they are typed; copying a live model |
+//! | [`inspect`] | What a stored model has learned |
 //! | [`report`], [`text`] | What commands print, as JSON and as text |
 
 mod agreement;
 mod backup;
+mod crew;
 pub mod delivery;
 mod error;
 mod event_set;
@@ -29,6 +31,7 @@ mod filter;
 mod fold;
 pub mod guard;
 mod ingest;
+pub mod inspect;
 pub mod joins;
 mod learning;
 pub mod ledger;
@@ -51,7 +54,7 @@ pub use event_set::EventSet;
 pub use filter::{Condition, Filter, Matcher};
 pub use fold::Visit;
 pub use ingest::{Ingested, LearnOptions};
-pub use learning::{Observer, Served, Tally, evaluate, predict};
+pub use learning::{Observer, Served, Tally, evaluate, evaluate_all, predict};
 pub use operations::{Change, Request, RollbackTo};
 pub use retention::Retention;
 pub use stored::{Access, Clock, StoredModel};

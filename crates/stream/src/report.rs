@@ -150,7 +150,9 @@ impl Report {
             missing_cells: (spec.features().count() as u64 * (tally.events - tally.rejected))
                 .saturating_sub(tally.filled_cells),
             fingerprint,
-            beats_baselines: !overall.metrics.0.is_empty() && overall.unbeaten().is_empty(),
+            beats_baselines: !overall.metrics.0.is_empty()
+                && !overall.baselines.0.is_empty()
+                && overall.unbeaten().is_empty(),
             overall,
             recent: tally.scorer.recent(),
             positive: tally.scorer.positive().map(String::from),

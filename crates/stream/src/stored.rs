@@ -49,6 +49,9 @@ pub struct StoredModel {
     /// Copies of a small model from before its last few frames, which spare an inquiry most of its replay.
     pub(crate) shortcuts: VecDeque<(Place, Model)>,
     pub(crate) is_small: bool,
+    /// How many threads its learner may use, and from which event. Neither changes any result.
+    pub(crate) threads: usize,
+    pub(crate) calm_from: u64,
     /// How long each repair has taken, for whoever wants to take them.
     pub repair_times: Vec<Duration>,
     /// The guard has decided something that no checkpoint has yet.
@@ -124,6 +127,8 @@ impl StoredModel {
             held: None,
             shortcuts: VecDeque::new(),
             is_small: false,
+            threads: 1,
+            calm_from: 0,
             repair_times: Vec::new(),
             has_news: false,
             snapshots,

@@ -1,11 +1,14 @@
 //! Reports as lines of text.
 
+use std::time::Duration;
+
 use crate::EventSet;
 use crate::guard::{Gauge, Monitors, Outcome};
 use crate::joins::JoinCounts;
 use crate::report::{History, IncidentReport, QuarantineReport, Report, Stored};
-use eddy_core::Spec;
 use eddy_core::metrics::{Comparison, Named, Scores, WINDOW};
+use eddy_core::spec::NO_TARGET;
+use eddy_core::{Spec, Task};
 use eddy_formats::write::shortened;
 
 use crate::{Verification, when};
@@ -79,9 +82,13 @@ fn scores(report: &Report) -> Vec<String> {
     }));
     let mut lines = table(&rows, |column| column > 0);
     lines.push(String::new());
-    lines.extend(
-        report.positive.iter().map(|class| format!("Precision, recall and PR-AUC are for class `{class}`.")),
-    );
+    lines.extend(report.positive.iter().map(|class| match report.spec.task {
+        Task::Anomaly => format!("The anomalies are the rows labelled `{class}`."),
+        _ => format!("Precision, recall and PR-AUC are for class `{class}`."),
+    }));
+    if baselines.0.is_empty() {
+        return lines;
+    }
 
     let describe = |name: &&str| match *name {
         "majority" => "always guessing the commonest class",
@@ -100,7 +107,11 @@ fn scores(report: &Report) -> Vec<String> {
         }
         (overall, _) => format!("The model does not beat {}.", losing_to(overall)),
     });
-    if overall.contains(&"last") && overall.len() == 1 && report.spec.lag == 0 {
+    if overall.contains(&"last")
+        && overall.len() == 1
+        && report.spec.lag == 0
+        && report.spec.task.has_one_target()
+    {
         lines.push("If the order of events matters, try --lag 1.".into());
     }
     lines
@@ -192,7 +203,7 @@ fn pending(stored: &Stored) -> Vec<String> {
 }
 
 /// The figures that the guard watches. Of the columns, only those that stand out are shown.
-fn monitors(monitors: &Monitors) -> Vec<String> {
+fn monitors(monitors: &Monitors, task: Task) -> Vec<String> {
     let of_columns = monitors.columns.iter().flat_map(|(name, column)| {
         let high = column.gauges().filter(|(_, gauge)| gauge.recent > gauge.usual + 0.2);
         high.map(move |(what, gauge)| (format!("{}, {what}", shortened(name, 40)), gauge))
@@ -201,6 +212,7 @@ fn monitors(monitors: &Monitors) -> Vec<String> {
         .gauges()
         .map(|(name, gauge)| (name.to_string(), gauge))
         .into_iter()
+        .filter(|(name, _)| task.has_one_target() || name == "rejected")
         .chain(of_columns.take(10));
     let row = |(name, gauge): (String, &Gauge)| {
         vec![name, format!("{:.3}", gauge.usual), format!("{:.3}", gauge.recent)]
@@ -239,11 +251,40 @@ pub fn report(report: &Report) -> Vec<String> {
     [state(report), vec![String::new()], scores(report)].concat()
 }
 
+/// Several learners' scores on one stream, a row each with its seconds, above the baselines'.
+pub fn contest(reports: &[(Report, Duration)]) -> Vec<String> {
+    let Some((first, _)) = reports.first().filter(|(first, _)| first.overall.scored > 0) else {
+        return vec!["No event has been scored.".into()];
+    };
+    let names = || first.overall.metrics.0.iter().map(|&(name, _)| name);
+    let row = |title: &str, figures: &Named<f64>, last: String| -> Vec<String> {
+        let cells = names().map(|name| figures.get(name).copied().map_or(String::new(), figure));
+        [title.into()].into_iter().chain(cells).chain([last]).collect()
+    };
+    let mut rows =
+        vec![["learner"].into_iter().chain(names()).chain(["seconds"]).map(String::from).collect()];
+    rows.extend(reports.iter().map(|(report, spent)| {
+        row(&report.spec.learner, &report.overall.metrics, format!("{:.3}", spent.as_secs_f64()))
+    }));
+    rows.extend(
+        first
+            .overall
+            .baselines
+            .0
+            .iter()
+            .map(|(name, figures)| row(&format!("baseline: {name}"), figures, String::new())),
+    );
+    let counts = format!("{}, {} rejected", counted(first.events, "event"), count(first.rejected));
+    [vec![counts, String::new()], table(&rows, |column| column > 0)].concat()
+}
+
 /// The task, and what it is done with.
 pub fn job(Spec { task, target, learner, bandit, .. }: &Spec) -> String {
     match bandit {
         Some(terms) => format!("{task} for `{target}` with {}", terms.explorer),
-        None => format!("{task} `{target}` with {learner}"),
+        None if task.has_labels() => format!("{task} `{}` with {learner}", shortened(target, 80)),
+        None if target == NO_TARGET || *task == Task::Reduce => format!("{task} with {learner}"),
+        None => format!("{task} with {learner}, scored against `{target}`"),
     }
 }
 
@@ -260,7 +301,9 @@ pub fn status(report: &Report) -> Vec<String> {
         )
     }));
     let watched = report.stored.iter().flat_map(|stored| &stored.monitors);
-    lines.extend(watched.flat_map(|watched| [vec![String::new()], monitors(watched)].concat()));
+    lines.extend(
+        watched.flat_map(|watched| [vec![String::new()], monitors(watched, report.spec.task)].concat()),
+    );
     [lines, vec![String::new()], scores(report)].concat()
 }
 

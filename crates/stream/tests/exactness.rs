@@ -75,10 +75,12 @@ impl World {
     fn new(task: Task, learner: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let dir = Store::new(folder.path()).model("m").unwrap();
+        let bits =
+            eddy_core::learners::settings_of(learner).unwrap().into_iter().filter(|it| it.key == "bits");
         let mut spec = Spec {
             learner: learner.into(),
-            lag: 2,
-            settings: [("bits".into(), "10".into())].into(),
+            lag: if task.has_one_target() { 2 } else { 0 },
+            settings: bits.map(|setting| (setting.key.into(), "10".into())).collect(),
             ..Spec::new(task, "y")
         };
         spec.columns.extend(
@@ -196,13 +198,20 @@ impl World {
     }
 }
 
+/// Each learner with each of its tasks that one column of labels serves.
+fn every_job() -> Vec<(Task, &'static str)> {
+    let jobs = eddy_core::learners::REGISTRY
+        .iter()
+        .flat_map(|entry| entry.tasks.iter().map(|&task| (task, entry.name)));
+    jobs.filter(|&(task, _)| task != Task::Multilabel).collect()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(3), max_shrink_iters: 200, ..Default::default() })]
 
     #[test]
     fn any_sequence_of_operations_equals_a_plain_fold(
-        task in prop::sample::select(&[Task::Classify, Task::Regress][..]),
-        learner in prop::sample::select(eddy_core::learners::REGISTRY.iter().map(|entry| entry.name).collect::<Vec<_>>()),
+        (task, learner) in prop::sample::select(every_job()),
         operations in prop::collection::vec(operation(), 1..45),
     ) {
         let mut world = World::new(task, learner);

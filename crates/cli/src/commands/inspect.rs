@@ -1,12 +1,10 @@
-//! The commands that look at a store: `status`, `history`, `events`, `verify` and `learners`.
+//! The commands that look at a store: `status`, `history`, `events`, `verify` and `inspect`.
 
 use std::io::{self, BufWriter};
 
 use anyhow::Result;
-use eddy_core::bandit::Explorer;
-use eddy_core::learners::REGISTRY;
-use eddy_core::settings::SettingInfo;
 use eddy_server::client::{self, JSON};
+use eddy_stream::inspect::Inspection;
 use eddy_stream::orders::Listing;
 use eddy_stream::report::History;
 use eddy_stream::{Access, text};
@@ -77,25 +75,11 @@ pub fn verify(context: &Context, name: &str) -> Result<()> {
     context.show(&context.open(name, access)?.verify()?, |found| text::verification(name, found))
 }
 
-pub fn learners(context: &Context) -> Result<()> {
-    let described = |settings: &[SettingInfo]| -> Vec<_> {
-        settings
-            .iter()
-            .map(|setting| json!({ "key": setting.key, "default": setting.default, "help": setting.help }))
-            .collect()
-    };
-    let explorers = Explorer::ALL.iter().map(
-        |one| json!({ "name": one.name(), "summary": one.summary(), "settings": described(&one.settings()) }),
-    );
-    let describe = |entry: &eddy_core::learners::Entry| json!({ "name": entry.name, "summary": entry.summary, "tasks": entry.tasks, "settings": described(entry.settings) });
-    context.show(&json!({ "learners": REGISTRY.iter().map(describe).collect::<Vec<_>>(), "explorers": explorers.collect::<Vec<_>>() }), |_| {
-        let rows = |name: &str, summary: &str, settings: &[SettingInfo]| -> Vec<Vec<String>> {
-            let settings = settings.iter().map(|setting| vec![format!("  --set {}={}", setting.key, setting.default), setting.help.into()]);
-            [vec![name.into(), summary.into()]].into_iter().chain(settings).collect()
-        };
-        let learners = REGISTRY.iter().flat_map(|entry| rows(entry.name, entry.summary, entry.settings));
-        let explorers = Explorer::ALL.iter().flat_map(|one| rows(one.name(), one.summary(), &one.settings()));
-        let [learners, explorers] = [learners.collect::<Vec<_>>(), explorers.collect()].map(|rows| text::table(&rows, |_| false));
-        [learners, vec![String::new(), "Explorers, for --task decide:".into(), String::new()], explorers].concat()
-    })
+pub fn inspect(context: &Context, name: &str, top: usize) -> Result<()> {
+    match &context.remote {
+        Some(server) => {
+            context.relay(server, "GET", &format!("{}/inspect?top={top}", context.route(name)?), (JSON, &[]))
+        }
+        None => context.show(&context.open(name, Access::Read)?.inspect(top)?, Inspection::lines),
+    }
 }

@@ -5,14 +5,17 @@ use std::io;
 
 use anyhow::{Context as _, Result};
 use eddy_core::spec::Options;
-use eddy_core::{Block, Spec};
+use eddy_core::{Block, Spec, learners};
 use eddy_formats::{Input, Origin, Purpose, resolve_rules};
+use eddy_stream::report::Report;
 use eddy_stream::{Access, LearnOptions, Retention, StoredModel, check_agreement};
+use serde::Serialize;
 
 use super::Context;
-use crate::args::{InputArgs, Learn, RunArgs};
+use crate::args::{InputArgs, Learn, Predict, RunArgs};
 use crate::console::tell;
 use crate::failure::Refusal;
+use crate::notes::Notes;
 use crate::predictions::{Detail, Predictions};
 use crate::reading::Reading;
 use eddy_stream::text::counted;
@@ -65,12 +68,63 @@ fn watch(reading: &Reading, run: &RunArgs, spec: &Spec) -> Result<Watch> {
         }
         let file = File::create(path)
             .map_err(|error| Refusal::new(format!("cannot write {}: {error}", path.display())))?;
-        predictions = Some(Predictions::new(file, spec.task, Detail::Outcome, &[])?);
+        predictions = Some(Predictions::new(file, spec, Detail::Outcome, &[], None)?);
     }
     Ok(Watch::new(reading.origin.to_string(), predictions))
 }
 
+/// One pass for several learners. Each takes the settings that it has.
+fn compare(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
+    if run.predictions.is_some() {
+        return Err(Refusal::new("--predictions takes one learner").hint("run each on its own").into());
+    }
+    let (reading, learners) = (Reading::new(input)?, &run.spec.learners);
+    let (like, mut options) = asked_for(context, run.spec.like.as_deref(), run.spec.options(), None)?;
+    let set = std::mem::take(&mut options.set);
+    let (input, mut shared) = reading.open_with_spec(like, &options)?;
+    shared.settings.extend(set.iter().map(|(key, value)| (key.clone(), value.to_string())));
+    let spec_of = |learner: &String| -> Result<Spec> {
+        let known = reading.named(learners::settings_of(learner))?;
+        let mut spec = Spec { learner: learner.clone(), ..shared.clone() };
+        spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
+        Ok(spec)
+    };
+    let specs = learners.iter().map(spec_of).collect::<Result<Vec<_>>>()?;
+    if let Some(key) = set.keys().find(|key| specs.iter().all(|spec| !spec.settings.contains_key(*key))) {
+        let refusal = Refusal::new(format!("none of the learners has a setting `{key}`"));
+        return Err(refusal.hint("`eddy learners` lists the learners and their settings").into());
+    }
+    let (parser, mut watch) =
+        (reading.named(input.parser(&specs[0], Purpose::Learn))?, watch(&reading, run, &shared)?);
+    let reports =
+        reading.named(eddy_stream::evaluate_all(input, parser, &specs, context.threads, &mut watch))?;
+    watch.finish(reports[0].0.events, reading.options.follow)?;
+    let entries = reports.iter().map(|(report, spent)| Entry {
+        learner: &report.spec.learner,
+        report,
+        seconds: spent.as_secs_f64(),
+    });
+    context.show(&Contest { learners: entries.collect() }, |_| eddy_stream::text::contest(&reports))?;
+    reading.check_finished()
+}
+
+#[derive(Serialize)]
+struct Contest<'a> {
+    learners: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    learner: &'a str,
+    #[serde(flatten)]
+    report: &'a Report,
+    seconds: f64,
+}
+
 pub fn eval(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
+    if run.spec.learners.len() > 1 {
+        return compare(context, input, run);
+    }
     let reading = Reading::new(input)?;
     let (like, options) = asked_for(context, run.spec.like.as_deref(), run.spec.options(), None)?;
     let (input, spec) = reading.open_with_spec(like, &options)?;
@@ -101,6 +155,7 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         "`learn` keeps its place in a file beside the store",
         "`eddy simulate FILE --target COL --to URL` sends a file to a server",
     )?;
+    args.run.spec.check_one_learner()?;
     let (dir, reading) = (context.store.model(&args.name)?, Reading::new(&args.input)?);
     let flags = args.run.spec.options();
     let (like, options) = asked_for(context, args.run.spec.like.as_deref(), flags.clone(), Some(&args.name))?;
@@ -180,7 +235,10 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
     reading.check_finished()
 }
 
-pub fn predict(context: &Context, name: &str, input: &InputArgs, version: Option<u64>) -> Result<()> {
+pub fn predict(
+    context: &Context,
+    args @ &Predict { ref name, ref input, version, .. }: &Predict,
+) -> Result<()> {
     let (spec, model) = &match &context.remote {
         Some(server) => {
             eddy_stream::read_export(&super::remote::export(context, server, name, version, true)?)?
@@ -202,7 +260,8 @@ pub fn predict(context: &Context, name: &str, input: &InputArgs, version: Option
     let parser = reading.named(input.parser(spec, Purpose::Predict))?;
     reading.warn_of_absent(&input, spec);
     let detail = if context.json { Detail::Json } else { Detail::EachClass };
-    let predictions = Predictions::new(io::stdout(), spec.task, detail, model.classes())?;
+    let predictions =
+        Predictions::new(io::stdout(), spec, detail, model.classes(), Notes::new(args, spec, model)?)?;
     let mut watch = Watch::new(reading.origin.to_string(), Some(predictions));
     let rows = reading.named(eddy_stream::predict(model, input, parser, context.threads, &mut watch))?;
     watch.finish(rows, reading.options.follow)?;

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod catalogue;
 mod demo;
 mod inspect;
 mod lab;
@@ -89,13 +90,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Command::Demo => demo::run(context),
         Command::Eval { input, run } => learn::eval(context, &input, &run),
         Command::Learn(args) => learn::learn(context, &args),
-        Command::Predict { name, input, version } => learn::predict(context, &name, &input, version),
+        Command::Predict(args) => learn::predict(context, &args),
+        Command::Inspect { name, top } => inspect::inspect(context, &name, top),
         Command::Status { name: Some(name) } => inspect::status(context, &name),
         Command::Status { name: None } => inspect::list(context),
         Command::History { name } => inspect::history(context, &name),
         Command::Events(args) => inspect::events(context, args),
         Command::Verify { name } => inspect::verify(context, &name),
-        Command::Learners => inspect::learners(context),
+        Command::Learners { markdown } => catalogue::learners(context, markdown),
         Command::Snapshot { name, pin, unpin, action } => {
             let (dry_run, reason, by) = action.record();
             operate::order(
@@ -152,7 +154,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
                 &Order::Rollout(orders::Rollout { share: Some(share), dry_run, reason, by }),
             )
         }
-        Command::Ope(args) => ope::ope(context, &args),
+        Command::Ope(args) => {
+            args.spec.check_one_learner()?;
+            ope::ope(context, &args)
+        }
         Command::Backup { folder, names } => operate::backup(context, &folder, &names),
         Command::Serve(args) => serve::serve(context, &args),
         Command::Config(ConfigCommand::Check { file }) => serve::check_config(context, file.as_deref()),

@@ -42,7 +42,8 @@ impl Context {
         route: &str,
         body: (&str, &[u8]),
     ) -> Result<()> {
-        let mut answer = server.json(method, &format!("{route}?text={}", !self.json), body)?;
+        let joint = if route.contains('?') { '&' } else { '?' };
+        let mut answer = server.json(method, &format!("{route}{joint}text={}", !self.json), body)?;
         let mut take = |key: &str| {
             answer.as_object_mut().and_then(|object| object.shift_remove(key)).unwrap_or_default()
         };

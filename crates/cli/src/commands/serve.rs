@@ -85,14 +85,17 @@ pub fn check_config(context: &Context, file: Option<&Path>) -> Result<()> {
             // A rule may name a column that only the rows will show, and they may show the task too.
             let bare = Options {
                 rules: Default::default(),
-                task: options.task.or(options.bandit_key().map(|_| Task::Decide)).or(Some(Task::Classify)),
+                task: options
+                    .implied_task()
+                    .or(options.bandit_key().map(|_| Task::Decide))
+                    .or(Some(Task::Classify)),
                 ..options.clone()
             };
             eddy_core::Model::new(&eddy_formats::spec_without_rows(&bare)?)?;
             Ok(())
         };
         check().with_context(|| format!("[models.{name}] cannot be used"))?;
-        if options.task.is_none() {
+        if options.implied_task().is_none() {
             tell(format_args!(
                 "note: [models.{name}] has no `task`, so only `eddy learn` can make it, from a file"
             ));

@@ -7,10 +7,10 @@ mod inputs;
 mod scaler;
 mod tokens;
 
-pub(crate) use tokens::push_sorted;
 pub use inputs::{Input, Inputs};
-pub use scaler::{Scaler, Standard};
-pub use tokens::{Batch, Token, hash_word, short_word};
+pub use scaler::{Scaler, Standard, is_flag};
+pub(crate) use tokens::push_sorted;
+pub use tokens::{Batch, Token, hash_word, short_word, token_names};
 
 /// Numbers are padded with missing values to a multiple of this, so that kernels have no tail loop.
 pub const GROUP: usize = 4;

@@ -165,6 +165,11 @@ impl Scaler {
     }
 }
 
+/// Whether a column holds zeros and ones, which are their own squares.
+pub fn is_flag((mean, deviation): (f64, f64)) -> bool {
+    (mean * mean + deviation * deviation - mean).abs() <= 0.02 * mean + 1e-9
+}
+
 /// The scale of a target, which is learned in standard units so that its size does not matter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Standard(Scaler);

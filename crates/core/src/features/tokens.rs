@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::{Timestamp, tz::Offset};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::block::{Block, Column};
+use crate::block::{Block, Column, Place};
 use crate::spec::Kind;
 
 /// A hashed feature and its size.
@@ -181,14 +181,16 @@ fn push_categories(tokens: &mut Vec<Token>, columns: &[(usize, u64)], source: &[
 }
 
 /// Hour, weekday, hour of the week and month, in UTC.
-fn push_calendar(tokens: &mut Vec<Token>, seed: u64, microseconds: f64) {
-    let present = Some(microseconds).filter(|value| !value.is_nan());
-    let Some(instant) = present.and_then(|value| Timestamp::from_microsecond(value as i64).ok()) else {
-        return;
-    };
-    let time = Offset::UTC.to_datetime(instant);
+#[inline(always)]
+fn calendar(microseconds: f64) -> Option<[u64; 4]> {
+    let present = Some(microseconds).filter(|value| !value.is_nan())?;
+    let time = Offset::UTC.to_datetime(Timestamp::from_microsecond(present as i64).ok()?);
     let (hour, weekday) = (time.hour() as u64, time.weekday().to_monday_zero_offset() as u64);
-    let parts = [hour, weekday, weekday * 24 + hour, time.month() as u64];
+    Some([hour, weekday, weekday * 24 + hour, time.month() as u64])
+}
+
+fn push_calendar(tokens: &mut Vec<Token>, seed: u64, microseconds: f64) {
+    let Some(parts) = calendar(microseconds) else { return };
     tokens.extend((0..).zip(parts).map(|(part, value)| Token::present(hash_pair(seed, value, part))));
 }
 
@@ -198,8 +200,8 @@ fn bagged(hash: u32, value: f32) -> u64 {
 }
 
 /// Splits text into runs of letters and digits, whatever their case.
-fn push_words(bag: &mut Vec<u64>, seed: u64, source: &[u8], span: Range<usize>) {
-    let text = &source[span];
+#[inline(always)]
+fn each_word(text: &[u8], mut visit: impl FnMut(&[u8], Range<usize>)) {
     let lower = match text.is_ascii() {
         true => text.to_ascii_lowercase(),
         false => {
@@ -210,10 +212,54 @@ fn push_words(bag: &mut Vec<u64>, seed: u64, source: &[u8], span: Range<usize>) 
     let mut start = 0;
     for word in lower.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
         if !word.is_empty() {
-            bag.push(bagged(hash_word(seed, &lower, start..start + word.len()), 1.0));
+            visit(&lower, start..start + word.len());
         }
         start += word.len() + 1;
     }
+}
+
+fn push_words(bag: &mut Vec<u64>, seed: u64, source: &[u8], span: Range<usize>) {
+    each_word(&source[span], |lower, word| bag.push(bagged(hash_word(seed, lower, word), 1.0)));
+}
+
+/// The hash of each of a row's tokens, with a name for people.
+pub fn token_names(block: &Block, row: usize) -> Vec<(u32, String)> {
+    const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+    let (mut names, text) = (Vec::new(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+    for (Column { kind, name }, place) in block.layout.columns() {
+        let seed = || xxh3_64(name.as_bytes());
+        match (kind, place) {
+            (Kind::Time, Place::Number(column)) => {
+                let (microseconds, mut tokens) = (block.numbers_of(row)[column], Vec::new());
+                let Some([hour, day, _, month]) = calendar(microseconds) else { continue };
+                push_calendar(&mut tokens, seed(), microseconds);
+                let day = DAYS[day as usize];
+                let parts = [
+                    format!("in hour {hour}"),
+                    format!("on {day}"),
+                    format!("on {day} in hour {hour}"),
+                    format!("in month {month}"),
+                ];
+                names.extend(
+                    tokens.iter().zip(parts).map(|(token, part)| (token.hash, format!("{name} {part}"))),
+                );
+            }
+            (Kind::Categorical, Place::Word(column)) if !block.word(row, column).is_empty() => {
+                let word = block.word(row, column);
+                names.push((hash_word(seed(), word, 0..word.len()), format!("{name}={}", text(word))));
+            }
+            (Kind::Text, Place::Word(column)) => each_word(block.word(row, column), |lower, word| {
+                names.push((
+                    hash_word(seed(), lower, word.clone()),
+                    format!("{name} has {}", text(&lower[word])),
+                ));
+            }),
+            _ => {}
+        }
+    }
+    let sparse = block.sparse.row(row).map(|at| block.sparse.names.get(at));
+    names.extend(sparse.map(|name| (hash_word(0, name, 0..name.len()), text(name))));
+    names
 }
 
 /// Sorts away the input's order, adds up repeats, and damps sizes above 1 so that none is wild.

@@ -3,11 +3,11 @@
 use fearless_simd::{dispatch, f32x4, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::findings::{Finding, Glossary};
 use super::lanes::Blend;
 use super::part::Part;
 use super::weigher::Weigher;
 use crate::features::{Features, Standard, Token};
+use crate::findings::{Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target};
 use crate::settings::Settings;
 use crate::simd;

@@ -3,11 +3,11 @@
 use fearless_simd::dispatch;
 use serde::{Deserialize, Serialize};
 
-use super::findings::{self, Finding, Glossary};
 use super::normals::Normals;
 use super::table::Table;
 use super::weigher::Weigher;
 use crate::features::{Features, Input, Token};
+use crate::findings::{self, Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target};
 use crate::settings::Settings;
 use crate::simd;

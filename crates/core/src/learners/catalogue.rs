@@ -1,6 +1,9 @@
 //! Every learner, with its settings and its place on the three axes.
 
-use super::{Basis, Entry, Schedule, Supervision, auto, bayes, knn, linear, mlp, restore, sgd, svm, trees};
+use super::{
+    Basis, Entry, Schedule, Supervision, auto, autoencoder, bayes, half_space, kmeans, knn, linear, mlp, pca,
+    restore, self_training, sgd, svm, trees,
+};
 use crate::settings::{BITS, SettingInfo, TOKENS};
 use crate::spec::Task;
 
@@ -8,7 +11,8 @@ const fn setting(key: &'static str, default: &'static str, help: &'static str) -
     SettingInfo { key, default, help }
 }
 
-const SUPERVISED: &[Task] = &[Task::Classify, Task::Regress];
+const SUPERVISED: &[Task] = &[Task::Classify, Task::Regress, Task::Multilabel];
+const OF_CLASSES: &[Task] = &[Task::Classify, Task::Multilabel];
 
 const GRACE: SettingInfo =
     setting("grace", "32", "the fewest rows that a leaf sees between tries at splitting");
@@ -16,6 +20,8 @@ const DELTA: SettingInfo = setting("delta", "0.005", "the chance of a worthless 
 const DEPTH: SettingInfo = setting("depth", "24", "the most tests on the way to a leaf");
 const LEAVES: SettingInfo = setting("leaves", "1024", "the most leaves in a tree");
 const MEGABYTES: SettingInfo = setting("megabytes", "4", "a tree stops growing at about this size");
+
+const KEEP: SettingInfo = setting("keep", "true", "as a first stage, hand on the numeric columns too");
 
 /// An entry for a supervised, online, model-based learner at its first revision, but for the fields given.
 macro_rules! entry {
@@ -77,18 +83,19 @@ pub const REGISTRY: &[Entry] = &[
         ]
     ),
     entry!(
-        "knn",
-        knn::Knn,
-        "The nearest neighbours among the latest rows",
-        [setting("k", "5", "how many neighbours vote"), setting("window", "1000", "how many rows it keeps"), TOKENS],
-        basis: Basis::Instance
-    ),
+            "knn",
+            knn::Knn,
+            "The nearest neighbours among the latest rows",
+            [setting("k", "5", "how many neighbours vote"), setting("window", "1000", "how many rows it keeps"),
+    setting("weigh", "true", "inputs that say more about the target count for more in the distance"), TOKENS],
+            basis: Basis::Instance
+        ),
     entry!(
         "bayes",
         bayes::Bayes,
         "Naive Bayes, which needs few labels",
         [setting("smoothing", "1", "added to the count of each category and word"), BITS],
-        tasks: &[Task::Classify]
+        tasks: OF_CLASSES
     ),
     entry!(
         "svm",
@@ -119,5 +126,53 @@ pub const REGISTRY: &[Entry] = &[
         auto::Auto,
         "Four learners side by side, served by their recent loss",
         [LEAVES, BITS, TOKENS]
+    ),
+    entry!(
+        "kmeans",
+        kmeans::KMeans,
+        "Clusters around centres that follow the stream",
+        [setting("k", "3", "how many clusters"), setting("memory", "1000", "about how many rows a centre remembers"), TOKENS],
+        tasks: &[Task::Cluster],
+        supervision: Supervision::Unsupervised
+    ),
+    entry!(
+        "pca",
+        pca::Pca,
+        "The directions in which rows vary most; also a first stage, as in pca+linear",
+        [setting("components", "2", "how many directions"), setting("memory", "5000", "about how many rows it remembers"), KEEP, TOKENS],
+        tasks: &[Task::Reduce, Task::Anomaly],
+        supervision: Supervision::Unsupervised
+    ),
+    entry!(
+        "half-space",
+        half_space::HalfSpace,
+        "Random trees that score a row by how few recent rows were near it",
+        [
+            setting("trees", "25", "how many trees"),
+            setting("height", "8", "how many times each halves the space"),
+            setting("window", "250", "how many rows say what is usual"),
+            TOKENS,
+        ],
+        tasks: &[Task::Anomaly],
+        supervision: Supervision::Unsupervised
+    ),
+    entry!(
+        "autoencoder",
+        autoencoder::Autoencoder,
+        "Restores each column from the others, to score rows and fill gaps; also a first stage",
+        [setting("units", "16", "the size of its hidden layer"), setting("pace", "0.1", "the size of its first steps"), KEEP, TOKENS],
+        tasks: &[Task::Anomaly, Task::Reduce],
+        supervision: Supervision::SelfSupervised
+    ),
+    entry!(
+        "self-training",
+        self_training::SelfTraining,
+        "Takes a classifier's confident answers for labels: linear, or as in self-training+bayes",
+        [
+            setting("confidence", "0.8", "the least probability at which a guess is learned"),
+            setting("trust", "0.25", "how much a guess counts beside a label"),
+        ],
+        tasks: OF_CLASSES,
+        supervision: Supervision::SemiSupervised
     ),
 ];

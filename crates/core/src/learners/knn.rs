@@ -3,11 +3,11 @@
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::findings::{Finding, Glossary};
 use super::matrix::{self, LANES, Line};
 use super::points::Points;
 use super::weigher::Weigher;
 use crate::features::{Features, Inputs};
+use crate::findings::{Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target, Work};
 use crate::settings::Settings;
 use crate::simd;
@@ -17,8 +17,13 @@ use crate::spec::{SpecError, Task};
 const NEAREST: f32 = 0.05;
 /// The part of one neighbour's vote that is spread over all classes, since a few neighbours prove nothing.
 const DOUBT: f64 = 0.25;
+/// At least this many give the steady answer, whose loss is far less noisy than that of a few.
+const STEADY: usize = 16;
+/// The squared slope that an input is granted even if it says nothing alone, since it may with others.
+const GRANTED: f32 = 0.01;
 
-/// The `k` rows of the window that are nearest in standardised units vote, the nearer for more.
+/// The `k` rows of the window that are nearest in standardised units vote, the nearer for more. An input counts
+/// for more in the distance the more steeply the window's targets change with it.
 ///
 /// An event costs time in proportion to its features times the window. Choose it when similar rows have
 /// similar targets and the columns are few, or when the stream changes often.
@@ -27,6 +32,7 @@ pub struct Knn {
     task: Task,
     k: usize,
     window: usize,
+    weighs: bool,
     classes: usize,
     inputs: Inputs,
     weigher: Weigher,
@@ -43,6 +49,7 @@ impl Knn {
             k: settings
                 .checked("k", &format!("from 1 to the window, {window}"), |k| (1..=window).contains(k))?,
             window,
+            weighs: settings.flag("weigh")?,
             classes: 0,
             inputs: settings.inputs()?,
             weigher: Weigher::default(),
@@ -57,21 +64,54 @@ impl Knn {
         (example % self.window as u64) as usize
     }
 
+    /// How many times the inputs have been weighed after this many examples.
+    fn weighings(&self, examples: u64) -> u64 {
+        if self.weighs { examples / (self.window as u64 / 4).max(64) } else { 0 }
+    }
+
+    #[inline(never)]
+    fn weigh_inputs(&mut self) {
+        // Values fall into four groups by their rank, which no wild one can spoil.
+        let mut sorted: Vec<f64> = self.labels.iter().map(|(label, _)| *label).collect();
+        let quartiles = [1, 2, 3]
+            .map(|part| *sorted.select_nth_unstable_by(part * self.labels.len() / 4, f64::total_cmp).1);
+        let group = |&(label, _): &(f64, f32)| match self.task {
+            Task::Classify => label as usize,
+            _ => quartiles.iter().filter(|&&quartile| label > quartile).count(),
+        };
+        let (groups, rows): (Vec<_>, _) = (self.labels.iter().map(group).collect(), self.labels.len() as f32);
+        let mut sizes = vec![0.0; self.classes.max(4)];
+        groups.iter().for_each(|&group| sizes[group] += 1.0);
+        let by_chance = 2.0 * sizes.iter().filter(|&&size| size > 0.0).count() as f32 / rows;
+        let slopes = self.points.by_input().map(|values| {
+            let (mut sums, mut squares) = (vec![0.0; sizes.len()], 0.0);
+            for (&group, value) in groups.iter().zip(values) {
+                (sums[group], squares) = (sums[group] + value, squares + value * value);
+            }
+            let mean = sums.iter().sum::<f32>() / rows;
+            let means = sums.iter().zip(&sizes).map(|(sum, size): (_, &f32)| sum * sum / size.max(1.0));
+            let [between, variance] =
+                [means.sum(), squares].map(|sum: f32| (sum / rows - mean * mean).max(0.0));
+            let explained = (between / (variance + 1e-3) - by_chance).max(0.0);
+            (explained / (variance + 0.05) + GRANTED).sqrt()
+        });
+        let slopes: Vec<_> = slopes.collect();
+        let mean = slopes.iter().sum::<f32>() / slopes.len() as f32;
+        self.points.set_weights(slopes.into_iter().map(|slope| slope / mean).collect());
+    }
+
     /// Lists the neighbours, each as its distance's bits above its age, so that the newest of equals wins.
     #[inline]
     fn nearest(&self, distances: &[Line], newest: usize, keys: &mut Vec<u64>) {
+        let wanted = self.k.max(STEADY);
         keys.clear();
         dispatch!(simd::level(), simd => {
-            // Each lane's least is a different point's, so at least `k` lie within the `k`th of those.
+            // Each lane's least is another point's, so sixteen lie within the greatest of those.
             let mut least = f32x16::splat(simd, f32::MAX);
             for line in distances {
                 least = least.min(line.load(simd));
             }
-            let mut bound = f32x16::splat(simd, f32::MAX);
-            for lane in least.to_array() {
-                let enough = least.simd_le(lane).to_bitmask().count_ones() as usize >= self.k;
-                bound = bound.min(std::hint::select_unpredictable(enough, lane, f32::MAX));
-            }
+            let bound = if wanted > LANES { f32::MAX } else { least.reduce_max() };
             for (group, lines) in distances.chunks(64 / LANES).enumerate() {
                 let mut within = 0;
                 for (at, line) in lines.iter().enumerate() {
@@ -85,40 +125,53 @@ impl Knn {
                 }
             }
         });
-        if keys.len() > 2 * LANES.max(self.k) {
-            keys.select_nth_unstable(self.k);
-            keys.truncate(self.k);
+        if keys.len() > wanted {
+            keys.select_nth_unstable(wanted);
+            keys.truncate(wanted);
         }
         keys.sort_unstable();
-        keys.truncate(self.k);
     }
-}
 
-impl Learner for Knn {
-    fn predict(&self, features: &Features, prediction: &mut Prediction) {
-        let Prediction { value, probabilities, work: Work { entries, lines, keys, .. }, .. } = prediction;
-        self.inputs.read(features, entries);
-        self.points.distances(entries, lines);
-        let newest = self.point_of(self.weigher.examples.saturating_sub(1));
-        self.nearest(lines, newest, keys);
-        probabilities.clear();
-        probabilities.resize(self.classes, 0.0);
-        let (mut sum, mut total) = (0.0, 0.0);
-        for &key in keys.iter() {
+    /// Leaves the probabilities in `answer`, or the value alone.
+    #[inline]
+    fn vote(&self, keys: &[u64], newest: usize, answer: &mut Vec<f64>) {
+        answer.clear();
+        answer.resize(if self.task == Task::Classify { self.classes } else { 1 }, 0.0);
+        let mut total = 0.0;
+        for &key in keys {
             let age = key as u32 as usize;
             let (label, weight) =
                 self.labels[if age > newest { newest + self.window - age } else { newest - age }];
             let vote = f64::from(weight / (f32::from_bits((key >> 32) as u32).sqrt() + NEAREST));
             total += vote;
             match self.task {
-                Task::Classify => probabilities[label as usize] += vote,
-                _ => sum += vote * label,
+                Task::Classify => answer[label as usize] += vote,
+                _ => answer[0] += vote * label,
             }
         }
-        *value = if total > 0.0 { sum / total } else { 0.0 };
         let doubt = DOUBT / (keys.len() as f64 + DOUBT);
-        for chance in probabilities {
-            *chance = (*chance / total * (1.0 - doubt) + doubt / self.classes as f64).min(1.0);
+        for sum in answer.iter_mut().filter(|_| total > 0.0) {
+            *sum = match self.task {
+                Task::Classify => (*sum / total * (1.0 - doubt) + doubt / self.classes as f64).min(1.0),
+                _ => *sum / total,
+            };
+        }
+    }
+}
+
+impl Learner for Knn {
+    fn predict(&self, features: &Features, prediction: &mut Prediction) {
+        let Prediction {
+            value, probabilities, steady, work: Work { entries, units, lines, keys, .. }, ..
+        } = prediction;
+        self.inputs.read(features, entries);
+        self.points.weighed_distances(entries, units, lines);
+        let newest = self.point_of(self.weigher.examples.saturating_sub(1));
+        self.nearest(lines, newest, keys);
+        self.vote(keys, newest, steady);
+        self.vote(&keys[..self.k.min(keys.len())], newest, probabilities);
+        if self.task != Task::Classify {
+            *value = probabilities.pop().unwrap_or(0.0);
         }
     }
 
@@ -141,6 +194,9 @@ impl Learner for Knn {
         self.points.approach(point, matrix::spread(entries, self.inputs.count(), lines), 1.0);
         self.labels.resize(self.points.count(), (0.0, 0.0));
         self.labels[point] = (label, self.weigher.relative(weight));
+        if self.weighings(self.weigher.examples) > self.weighings(self.weigher.examples - 1) {
+            self.weigh_inputs();
+        }
     }
 
     fn inspect(&self, glossary: &Glossary) -> Vec<Finding> {
@@ -151,18 +207,33 @@ impl Learner for Knn {
             .enumerate()
             .map(|(class, name)| [name.as_str().into(), rows_of(class).into()]);
         let all = [["all".into(), self.labels.len().into()]];
-        vec![Finding::new(
-            "window",
-            "The rows that it keeps",
-            ["class", "rows"],
-            all.into_iter().chain(classes),
-        )]
+        let weights = self.inputs.all().iter().zip(self.points.weights());
+        let weights = weights.map(|(&input, &weight)| (input, weight.into(), vec![weight.into()]));
+        vec![
+            Finding::by_input(
+                ("weights", "How much each input counts in the distance"),
+                ["weight".into()],
+                glossary,
+                weights,
+            ),
+            Finding::new(
+                "window",
+                "The rows that it keeps",
+                ["class", "rows"],
+                all.into_iter().chain(classes),
+            ),
+        ]
+    }
+
+    fn settle(&mut self) {
+        self.k = self.k.max(STEADY);
     }
 
     fn catch_up(&mut self, live: &Self) {
         let missed = self.weigher.examples..live.weigher.examples;
         // Past this, copying the whole window is about as quick.
-        if missed.end - missed.start > (self.window / LANES) as u64 {
+        let is_reweighed = self.weighings(missed.start) < self.weighings(missed.end);
+        if is_reweighed || missed.end - missed.start > (self.window / LANES) as u64 {
             return self.clone_from(live);
         }
         self.points.grow(live.inputs.count());

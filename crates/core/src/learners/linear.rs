@@ -3,11 +3,11 @@
 use fearless_simd::{dispatch, f32x4, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::findings::{self, Finding, Glossary};
 use super::lanes::{self, Blend, Cell, Pair, STEADY, Step};
 use super::table::Table;
 use super::weigher::Weigher;
 use crate::features::{Features, GROUP, Input, Standard, Token};
+use crate::findings::{self, Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target};
 use crate::settings::Settings;
 use crate::simd;

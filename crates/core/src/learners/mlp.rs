@@ -4,13 +4,13 @@ use std::mem::swap;
 
 use serde::{Deserialize, Serialize};
 
-use super::findings::{Finding, Glossary};
 use super::linear::LARGEST_ERROR;
 use super::matrix::{self, FIRST, LANES, Line, Pace, Weights};
-use super::random::Random;
 use super::weigher::Weigher;
 use crate::features::{Features, Inputs, Standard, Token};
+use crate::findings::{Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target, Work};
+use crate::random::Random;
 use crate::settings::Settings;
 use crate::spec::{SpecError, Task};
 

@@ -1,9 +1,12 @@
 //! The registry of learners. Adding an entry enrols it in the conformance suite and in every command.
 
 mod auto;
+mod autoencoder;
 mod bayes;
 mod catalogue;
-pub mod findings;
+mod chain;
+mod half_space;
+mod kmeans;
 mod knn;
 pub(crate) mod lanes;
 mod linear;
@@ -11,22 +14,27 @@ pub(crate) mod matrix;
 mod mlp;
 mod normals;
 mod part;
+mod pca;
+mod per_label;
 mod points;
-pub mod random;
+mod self_training;
 mod sgd;
+mod staged;
 mod svm;
 pub(crate) mod table;
 mod trees;
 mod weigher;
 
 pub use catalogue::REGISTRY;
+pub(crate) use chain::{build, restore_whole};
+pub use chain::{default_for, dimensions, learns_unlabelled, restores, revision, settings_of, tasks_of};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec::{self, CodecError};
 use crate::learner::{Boxed, Learner};
 use crate::named_enum;
 use crate::settings::{SettingInfo, Settings, listed};
-use crate::spec::{Spec, SpecError, Task};
+use crate::spec::{SpecError, Task};
 
 type Built<E> = Result<Box<dyn Boxed>, E>;
 
@@ -82,24 +90,6 @@ pub fn find(name: &str) -> Result<&'static Entry, SpecError> {
     })
 }
 
-impl Entry {
-    pub(crate) fn build(&'static self, spec: &Spec) -> Result<Box<dyn Boxed>, SpecError> {
-        if !self.tasks.contains(&spec.task) {
-            let wanted = format!(
-                "one that `{}` has: {}",
-                self.name,
-                listed(self.tasks.iter().map(|task| task.name()))
-            );
-            return Err(SpecError::BadValue { key: "task".into(), value: spec.task.to_string(), wanted });
-        }
-        (self.build)(&Settings::of(self.name, self.settings, spec)?)
-    }
-
-    pub(crate) fn restore(&self, bytes: &[u8]) -> Result<Box<dyn Boxed>, CodecError> {
-        (self.restore)(bytes)
-    }
-}
-
 /// Turns scores into probabilities.
 #[inline]
 fn softmax(scores: &mut [f64]) {
@@ -107,8 +97,4 @@ fn softmax(scores: &mut [f64]) {
     scores.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
     let total: f64 = scores.iter().sum();
     scores.iter_mut().for_each(|odds| *odds /= total);
-}
-
-pub fn settings_of(name: &str) -> Result<Vec<SettingInfo>, SpecError> {
-    Ok(find(name)?.settings.to_vec())
 }

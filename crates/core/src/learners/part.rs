@@ -1,31 +1,47 @@
 //! A learner inside another, which knows it only by name.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::Bytes;
 
-use super::findings::{Finding, Glossary};
-use super::{Entry, find};
-use crate::learner::Boxed;
-use crate::settings::Settings;
+use super::chain;
+use crate::features::Features;
+use crate::findings::{Finding, Glossary};
+use crate::learner::{Boxed, Prediction, Target};
 use crate::spec::{Spec, SpecError};
 
 pub(super) struct Part {
-    entry: &'static Entry,
+    name: Arc<str>,
     learner: Box<dyn Boxed>,
 }
 
 impl Part {
     /// The keys of `spec` have been checked with those of the whole.
     pub fn new(name: &str, spec: &Spec) -> Result<Self, SpecError> {
-        let entry = find(name)?;
-        Ok(Self { entry, learner: (entry.build)(&Settings::of_part(entry.settings, spec))? })
+        Ok(Self { name: name.into(), learner: chain::assemble(name, spec)? })
     }
 
-    pub fn name(&self) -> &'static str {
-        self.entry.name
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Learns the row if it can, and otherwise only predicts it.
+    #[inline]
+    pub fn offer(&mut self, features: &Features, target: Target, weight: f64, served: &mut Prediction) {
+        match target {
+            Target::Unknown if !self.learns_unlabelled() => self.predict(features, served),
+            _ => self.learn(features, target, weight, served),
+        }
+    }
+
+    /// How many coordinates its answers have.
+    pub fn dimensions(&self) -> usize {
+        let mut blank = Prediction::default();
+        self.predict(&Features { raw: &[], scaled: &[], tokens: &[] }, &mut blank);
+        blank.coordinates.len()
     }
 
     /// What it has learned, under its name.
@@ -54,7 +70,7 @@ impl DerefMut for Part {
 
 impl Clone for Part {
     fn clone(&self) -> Self {
-        Self { entry: self.entry, learner: self.learner.clone_boxed() }
+        Self { name: self.name.clone(), learner: self.learner.clone_boxed() }
     }
 }
 
@@ -75,7 +91,6 @@ impl Serialize for Part {
 impl<'de> Deserialize<'de> for Part {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (name, bytes): (&str, &[u8]) = Deserialize::deserialize(deserializer)?;
-        let entry = find(name).map_err(D::Error::custom)?;
-        Ok(Self { entry, learner: entry.restore(bytes).map_err(D::Error::custom)? })
+        Ok(Self { name: name.into(), learner: chain::restore_part(name, bytes).map_err(D::Error::custom)? })
     }
 }

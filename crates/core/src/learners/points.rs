@@ -15,11 +15,13 @@ pub struct Points {
     /// Minus half of each point's squared length; minus infinity where there is no point.
     offsets: Vec<Line>,
     count: usize,
+    /// How much each input's squared difference counts.
+    weights: Vec<f32>,
 }
 
 impl Default for Points {
     fn default() -> Self {
-        Self { coordinates: Matrix::new(0, 1), offsets: Vec::new(), count: 0 }
+        Self { coordinates: Matrix::new(0, 1), offsets: Vec::new(), count: 0, weights: Vec::new() }
     }
 }
 
@@ -36,6 +38,39 @@ impl Points {
 
     pub fn grow(&mut self, inputs: usize) {
         self.coordinates.grow(inputs, 0);
+        self.weights.resize(inputs, 1.0);
+    }
+
+    pub fn weights(&self) -> &[f32] {
+        &self.weights
+    }
+
+    pub fn set_weights(&mut self, weights: Vec<f32>) {
+        let mut lengths = vec![0.0; self.count];
+        for (values, weight) in self.by_input().zip(&weights) {
+            lengths.iter_mut().zip(values).for_each(|(length, value)| *length += weight * value * value);
+        }
+        matrix::flat_mut(&mut self.offsets)
+            .iter_mut()
+            .zip(lengths)
+            .for_each(|(offset, length)| *offset = -0.5 * length);
+        self.weights = weights;
+    }
+
+    /// The same as [`distances`](Self::distances), for points whose inputs have weights.
+    #[inline]
+    pub fn weighed_distances(&self, entries: &[Token], weighed: &mut Vec<Token>, distances: &mut Vec<Line>) {
+        weighed.clear();
+        weighed.extend(
+            entries
+                .iter()
+                .map(|entry| Token { value: entry.value * self.weights[entry.hash as usize], ..*entry }),
+        );
+        self.measure(
+            weighed,
+            entries.iter().zip(&*weighed).map(|(entry, weighed)| entry.value * weighed.value).sum(),
+            distances,
+        );
     }
 
     pub fn point(&self, point: usize) -> Vec<Token> {
@@ -59,11 +94,13 @@ impl Points {
             }
         }
         let mut length = 0.0;
-        for (coordinate, goal) in self.coordinates.column_mut(point).zip(matrix::flat(goal)) {
+        for ((coordinate, goal), weight) in
+            self.coordinates.column_mut(point).zip(matrix::flat(goal)).zip(&self.weights)
+        {
             let moved = *coordinate * (1.0 - share) + goal * share;
             // Fading must not end in subnormal numbers, which are very slow.
             *coordinate = if moved.abs() < 1e-12 { 0.0 } else { moved };
-            length += *coordinate * *coordinate;
+            length += weight * *coordinate * *coordinate;
         }
         matrix::flat_mut(&mut self.offsets)[point] = -0.5 * length;
     }
@@ -71,9 +108,13 @@ impl Points {
     /// The squared distance to each point, padded with infinities.
     #[inline]
     pub fn distances(&self, entries: &[Token], distances: &mut Vec<Line>) {
+        self.measure(entries, squared_length(entries), distances);
+    }
+
+    #[inline]
+    fn measure(&self, entries: &[Token], length: f32, distances: &mut Vec<Line>) {
         distances.clone_from(&self.offsets);
         self.coordinates.mix(entries, distances);
-        let length = squared_length(entries);
         dispatch!(simd::level(), simd => {
             for line in distances.iter_mut() {
                 // Rounding can leave it just below zero.

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::findings::{self, Finding, Glossary};
 use super::table::Table;
 use crate::features::{Features, Input, Token};
+use crate::findings::{self, Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target};
 use crate::settings::Settings;
 use crate::spec::{SpecError, Task};

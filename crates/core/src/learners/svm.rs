@@ -3,14 +3,14 @@
 use fearless_simd::{dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::findings::{self, Finding, Glossary};
 use super::matrix::{self, FIRST, LANES, Line, Matrix, Pace, Weights};
 use super::points::squared_length;
-use super::random::Random;
 use super::table::Table;
 use super::weigher::Weigher;
 use crate::features::{Features, Input, Inputs, Standard, Token};
+use crate::findings::{self, Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target, Work};
+use crate::random::Random;
 use crate::settings::Settings;
 use crate::simd;
 use crate::spec::{SpecError, Task};

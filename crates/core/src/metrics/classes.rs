@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::ranking::Ranking;
-use super::{GUESSERS, Named, Scores, Scoring, Window};
+use super::{GUESSERS, Named, Scores, Scoring, Window, ratio};
 use crate::model::{Cursor, Model};
 use crate::spec::MAX_CLASSES;
 
@@ -45,8 +45,8 @@ struct Tally {
     ranking: Ranking,
 }
 
-fn ratio(part: f64, whole: f64) -> f64 {
-    if whole > 0.0 { part / whole } else { 0.0 }
+pub fn is_usual_positive(label: &str) -> bool {
+    USUAL_POSITIVES.iter().any(|usual| usual.eq_ignore_ascii_case(label))
 }
 
 impl Tally {
@@ -192,9 +192,8 @@ impl ClassScorer {
         if self.positive_is_named {
             return classes.find(|&(_, class)| class == RANKED);
         }
-        let is_unusual = |label: &str| !USUAL_POSITIVES.iter().any(|usual| usual.eq_ignore_ascii_case(label));
         let order = |&(label, class): &(&str, u32)| {
-            (is_unusual(label), self.tally.classes[class as usize].actual.to_bits())
+            (!is_usual_positive(label), self.tally.classes[class as usize].actual.to_bits())
         };
         classes.min_by_key(order).filter(|_| self.labels.len() == 2)
     }

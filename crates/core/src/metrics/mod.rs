@@ -4,8 +4,10 @@
 //! rewrites a score, so the scorer keeps its own names for classes, apart from the model's.
 
 mod classes;
+mod labels;
 mod ranking;
 mod rewards;
+mod structure;
 mod trial;
 mod values;
 
@@ -22,6 +24,10 @@ pub const WINDOW: usize = 1000;
 
 /// The model, the majority or mean, the last value, and the user's rule.
 const GUESSERS: usize = 4;
+
+fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
 
 /// Named figures that keep their order in JSON.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -64,10 +70,12 @@ impl Scores {
         Self { scored, metrics: figures(0), baselines }
     }
 
-    /// The baselines that are at least as good as the model, by accuracy, reward or MAE.
+    /// The baselines that are at least as good as the model, by the task's plainest metric.
     pub fn unbeaten(&self) -> Vec<&'static str> {
+        let (gains, losses) = (["accuracy", "reward", "micro_f1", "explained_variance"], ["mae", "inertia"]);
         let merit = |figures: &Named<f64>| {
-            figures.get("accuracy").or(figures.get("reward")).copied().or(figures.get("mae").map(|mae| -mae))
+            let first = |names: &[&str]| names.iter().find_map(|name| figures.get(name).copied());
+            first(&gains).or(first(&losses).map(|loss| -loss))
         };
         let unbeaten = self.baselines.0.iter().filter(|(_, figures)| merit(figures) >= merit(&self.metrics));
         unbeaten.map(|(name, _)| *name).collect()
@@ -109,6 +117,8 @@ enum ByTask {
     Classes(classes::ClassScorer),
     Values(values::ValueScorer),
     Rewards(Box<RewardScorer>),
+    Labels(labels::LabelScorer),
+    Structure(structure::StructureScorer),
 }
 
 /// Joins one block and one model to a scorer, so that no name is looked up per event.
@@ -146,22 +156,33 @@ impl Scorer {
             Task::Classify => ByTask::Classes(classes::ClassScorer::new(spec.positive.as_deref())),
             Task::Regress => ByTask::Values(values::ValueScorer::default()),
             Task::Decide => ByTask::Rewards(Box::default()),
+            Task::Multilabel => ByTask::Labels(Default::default()),
+            Task::Cluster | Task::Anomaly | Task::Reduce => {
+                ByTask::Structure(structure::StructureScorer::new(spec.task, spec.positive.as_deref()))
+            }
         };
         Self { by_task, has_rule: spec.columns_of(Kind::Baseline).next().is_some() }
     }
 
-    /// Scores the prediction that `model` left in `cursor`, if the row has a target.
+    /// Scores the prediction that `model` left in `cursor`, if the row has a target or needs none.
     #[inline]
     pub fn score(&mut self, scoring: &mut Scoring, row: usize, model: &Model, cursor: &Cursor) {
         let weight = scoring.block.weight(row);
-        let Some(target) = scoring.block.target(row).filter(|_| weight > 0.0) else { return };
-        match &mut self.by_task {
-            ByTask::Classes(scorer) => scorer.score(scoring, row, target as usize, weight, model, cursor),
-            ByTask::Values(scorer) => {
+        match (&mut self.by_task, scoring.block.target(row)) {
+            _ if weight == 0.0 => {}
+            (ByTask::Classes(scorer), Some(label)) => {
+                scorer.score(scoring, row, label as usize, weight, model, cursor)
+            }
+            (ByTask::Values(scorer), Some(target)) => {
                 let rule = scoring.rule(row).and_then(|word| word.parse().ok());
                 scorer.score(target, weight, cursor.prediction.value, rule);
             }
-            ByTask::Rewards(scorer) => scorer.score(scoring, row, weight, cursor),
+            (ByTask::Rewards(scorer), Some(_)) => scorer.score(scoring, row, weight, cursor),
+            (ByTask::Labels(scorer), _) => {
+                scorer.score(scoring.block.labels(row), weight, &cursor.prediction.probabilities)
+            }
+            (ByTask::Structure(scorer), _) => scorer.score(scoring, row, weight, &cursor.prediction),
+            (_, None) => {}
         }
     }
 
@@ -175,6 +196,8 @@ impl Scorer {
             ByTask::Classes(scorer) => scorer.overall(self.has_rule),
             ByTask::Values(scorer) => scorer.overall(self.has_rule),
             ByTask::Rewards(scorer) => scorer.overall(),
+            ByTask::Labels(scorer) => scorer.overall(),
+            ByTask::Structure(scorer) => scorer.overall(),
         }
     }
 
@@ -183,6 +206,8 @@ impl Scorer {
             ByTask::Classes(scorer) => scorer.recent(self.has_rule),
             ByTask::Values(scorer) => scorer.recent(self.has_rule),
             ByTask::Rewards(scorer) => scorer.recent(),
+            ByTask::Labels(scorer) => scorer.recent(),
+            ByTask::Structure(scorer) => scorer.recent(),
         }
     }
 
@@ -190,6 +215,7 @@ impl Scorer {
     pub fn positive(&self) -> Option<&str> {
         match &self.by_task {
             ByTask::Classes(scorer) => scorer.positive_label(),
+            ByTask::Structure(scorer) => scorer.positive().map(|(label, _)| label),
             _ => None,
         }
     }

@@ -50,6 +50,13 @@ impl Ranking {
         self.bins[bin][usize::from(of_class)] += weight;
     }
 
+    /// The same as [`areas`](Self::areas), when a high score stands for whichever class is asked about.
+    pub fn areas_of_high_scores(&self, for_other: bool) -> Option<(f64, f64)> {
+        let bins =
+            self.bins.iter().map(|&[others, own]| if for_other { [own, others] } else { [others, own] });
+        Self { bins: bins.collect() }.areas(false)
+    }
+
     /// ROC AUC and average precision, for the histogram's class or for the other of two.
     pub fn areas(&self, for_other: bool) -> Option<(f64, f64)> {
         let mut surest_first: Vec<[f64; 2]> = match for_other {

@@ -97,7 +97,7 @@ impl Model {
         }
         let Some(new) = unlisted.filter(|&action| !self.classes().iter().any(|id| id.as_bytes() == action))
         else {
-            self.admit_columns(cursor, row);
+            self.state.admit_columns(cursor, row);
             let (state, Mind::Policy(policy)) = (&mut self.state, &mut self.mind) else {
                 unreachable!("only a bandit is given decisions")
             };

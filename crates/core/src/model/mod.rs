@@ -3,16 +3,20 @@
 //! Columns and classes get their slots when first learned, and lagged targets are kept here, so an
 //! event that is not learned leaves no trace. The fingerprint is the hash of the model's bytes.
 
+mod ahead;
 mod deciding;
+mod reasons;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
+pub use reasons::Reason;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::bandit::Policy;
+use crate::block::Block;
 use crate::codec::{self, CodecError};
 use crate::features::{Batch, Features, Scaler, Token, hash_word};
 use crate::learner::{Boxed, Prediction, Target};
@@ -66,10 +70,19 @@ enum Mind {
     Policy(Box<Policy>),
 }
 
+impl Mind {
+    fn learns_unlabelled(&self) -> bool {
+        matches!(self, Mind::Learner(learner) if learner.learns_unlabelled())
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct State {
     learner: String,
     task: Task,
+    /// It follows from the learner.
+    #[serde(skip)]
+    learns_unlabelled: bool,
     learned: u64,
     /// Shared with views until a column or class is added.
     names: Arc<Names>,
@@ -82,7 +95,7 @@ struct State {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Names {
     columns: BTreeMap<String, usize>,
-    /// For a bandit, the actions of the rows that listed none.
+    /// For a bandit, the actions of the rows that listed none. For many labels, their columns.
     classes: Vec<String>,
 }
 
@@ -97,7 +110,7 @@ impl State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Learned,
-    /// It has no target, or a weight of zero.
+    /// It has a weight of zero, or no target for a learner that needs one.
     Predicted,
     /// Its class would be one more than [`MAX_CLASSES`].
     TooManyClasses,
@@ -119,15 +132,23 @@ impl Model {
             let wanted = format!("at most {MAX_LAG}");
             return Err(SpecError::BadValue { key: "lag".into(), value: spec.lag.to_string(), wanted });
         }
+        let needy = [("lag", spec.lag > 0), ("baseline", spec.columns_of(Kind::Baseline).next().is_some())];
+        if let Some((key, _)) =
+            needy.into_iter().find(|&(_, is_given)| is_given && !spec.task.has_one_target())
+        {
+            return Err(SpecError::NeedsOneTarget { key, task: spec.task });
+        }
+        let labels = spec.columns_of(Kind::Target).filter(|_| spec.task == Task::Multilabel);
         let mind = match spec.task {
             Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
-            _ => Mind::Learner(learners::find(&spec.learner)?.build(spec)?),
+            _ => Mind::Learner(learners::build(spec)?),
         };
         let mut state = State {
             learner: spec.learner.clone(),
             task: spec.task,
+            learns_unlabelled: mind.learns_unlabelled(),
             learned: 0,
-            names: Arc::default(),
+            names: Arc::new(Names { columns: BTreeMap::new(), classes: labels.map(String::from).collect() }),
             scaler: Scaler::default(),
             lag: spec.lag as usize,
             earlier_targets: VecDeque::new(),
@@ -160,11 +181,12 @@ impl Model {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, CodecError> {
-        let (state, rest) = codec::read_prefix::<State>(bytes)?;
+        let (mut state, rest) = codec::read_prefix::<State>(bytes)?;
         let mind = match state.task {
             Task::Decide => Mind::Policy(codec::read(rest)?),
-            _ => Mind::Learner(learners::find(&state.learner).map_err(codec::malformed)?.restore(rest)?),
+            _ => Mind::Learner(learners::restore_whole(&state.learner, state.task, rest)?),
         };
+        state.learns_unlabelled = mind.learns_unlabelled();
         Ok(Self { state, mind, lineage: Arc::default() })
     }
 
@@ -220,7 +242,9 @@ impl Model {
             batch,
             class_slots: batch.block.classes.iter().map(slot_of).collect(),
             row: Row::default(),
+            task: self.state.task,
             deciding: Default::default(),
+            ahead: Default::default(),
             prediction: Prediction::default(),
         };
         cursor.row.bind(&self.state, batch);
@@ -246,39 +270,33 @@ impl Model {
         if self.state.task == Task::Decide {
             return self.learn_decision(cursor, row);
         }
-        let (batch, block) = (cursor.batch, &cursor.batch.block);
-        let weight = block.weight(row);
-        let Some(mut value) = block.target(row).filter(|_| weight > 0.0) else {
-            self.predict(cursor, row);
-            return Outcome::Predicted;
-        };
-        let target = match self.state.task {
-            Task::Regress | Task::Decide => Target::Value(value),
-            Task::Classify => {
-                let known = cursor.class_slots[value as usize];
-                let Some(slot) = known.or_else(|| self.add_class(cursor, value as usize)) else {
-                    self.predict(cursor, row);
-                    return Outcome::TooManyClasses;
-                };
-                value = slot as f64;
-                Target::Class(slot)
+        let (target, weight) = match self.state.admit(cursor, row) {
+            Ok(example) => example,
+            Err(outcome) => {
+                self.predict(cursor, row);
+                return outcome;
             }
         };
-        self.admit_columns(cursor, row);
-
-        self.prefetch(batch, row);
-        let state = &mut self.state;
-        cursor.row.load(state, batch, row);
-        state.scaler.scale_and_observe(&cursor.row.raw, &mut cursor.row.scaled);
-        if let Mind::Learner(learner) = &mut self.mind {
-            learner.learn(&cursor.row.features(batch, row), target, weight, &mut cursor.prediction);
+        self.prefetch(cursor.batch, row);
+        if let Some(answer) = cursor.ahead.next() {
+            std::mem::swap(&mut cursor.prediction, answer);
+        } else if let Mind::Learner(learner) = &mut self.mind {
+            learner.learn(&cursor.row.features(cursor.batch, row), target, weight, &mut cursor.prediction);
         }
-        state.learned += 1;
-        if state.lag > 0 {
-            state.earlier_targets.truncate(state.lag - 1);
-            state.earlier_targets.push_front(value);
-        }
+        self.state.count(target);
         Outcome::Learned
+    }
+
+    /// Whether a row needs no target to be learned.
+    pub fn learns_unlabelled(&self) -> bool {
+        self.state.learns_unlabelled
+    }
+
+    /// Whether a row has all that it takes to be learned.
+    pub fn teaches(&self, block: &Block, row: usize) -> bool {
+        let has_feedback = self.state.has_target(block, row) || block.offers.decision(row).worse.is_some();
+        block.weight(row) > 0.0
+            && (has_feedback || self.learns_unlabelled() && block.rejection(row).is_none())
     }
 
     #[inline(always)]
@@ -287,6 +305,55 @@ impl Model {
         if let (false, Mind::Learner(learner)) = (coming.is_empty(), &self.mind) {
             learner.prefetch(coming);
         }
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn has_target(&self, block: &Block, row: usize) -> bool {
+        match self.task {
+            Task::Multilabel => block.labels(row).iter().any(|label| !label.is_nan()),
+            task => task.has_labels() && block.target(row).is_some(),
+        }
+    }
+
+    /// Lays a row out in the cursor to be learned, and returns its target and weight; or why it is not learned.
+    #[inline(always)]
+    fn admit<'a>(&mut self, cursor: &mut Cursor<'a>, row: usize) -> Result<(Target<'a>, f64), Outcome> {
+        let (batch, block) = (cursor.batch, &cursor.batch.block);
+        let weight = block.weight(row);
+        let target = match (self.task, block.target(row)) {
+            _ if weight == 0.0 => return Err(Outcome::Predicted),
+            (Task::Classify, Some(label)) => {
+                let known = cursor.class_slots[label as usize];
+                Target::Class(
+                    known
+                        .or_else(|| self.add_class(cursor, label as usize))
+                        .ok_or(Outcome::TooManyClasses)?,
+                )
+            }
+            (Task::Regress, Some(value)) => Target::Value(value),
+            _ if self.has_target(block, row) => Target::Labels(block.labels(row)),
+            _ if self.learns_unlabelled && block.rejection(row).is_none() => Target::Unknown,
+            _ => return Err(Outcome::Predicted),
+        };
+        self.admit_columns(cursor, row);
+        cursor.row.load(self, batch, row);
+        self.scaler.scale_and_observe(&cursor.row.raw, &mut cursor.row.scaled);
+        Ok((target, weight))
+    }
+
+    /// Ends a row that has been learned.
+    #[inline(always)]
+    fn count(&mut self, target: Target) {
+        self.learned += 1;
+        let label = match target {
+            Target::Class(slot) if self.lag > 0 => slot as f64,
+            Target::Value(value) if self.lag > 0 => value,
+            _ => return,
+        };
+        self.earlier_targets.truncate(self.lag - 1);
+        self.earlier_targets.push_front(label);
     }
 
     /// Gives slots to the columns that first have a value in this row.
@@ -299,24 +366,24 @@ impl Model {
 
     #[cold]
     fn add_class(&mut self, cursor: &mut Cursor, label: usize) -> Option<usize> {
-        let slot = Some(self.classes().len()).filter(|&slot| slot < MAX_CLASSES)?;
-        Arc::make_mut(&mut self.state.names).classes.push(cursor.batch.block.classes[label].clone());
+        let slot = Some(self.names.classes.len()).filter(|&slot| slot < MAX_CLASSES)?;
+        Arc::make_mut(&mut self.names).classes.push(cursor.batch.block.classes[label].clone());
         cursor.class_slots[label] = Some(slot);
         Some(slot)
     }
 
     #[cold]
     fn add_columns(&mut self, cursor: &mut Cursor, row: usize) {
-        let (block, first) = (&cursor.batch.block, self.state.lag_slots());
-        let columns = &mut Arc::make_mut(&mut self.state.names).columns;
+        let (block, first) = (&cursor.batch.block, self.lag_slots());
+        let columns = &mut Arc::make_mut(&mut self.names).columns;
         // A layout is in name order, which settles ties.
         for &column in &cursor.row.unslotted {
             if !block.numbers_of(row)[column].is_nan() {
                 columns.insert(block.layout.numbers[column].name.clone(), first + columns.len());
             }
         }
-        self.state.scaler.grow_to(first + columns.len());
-        cursor.row.bind(&self.state, cursor.batch);
+        self.scaler.grow_to(first + columns.len());
+        cursor.row.bind(self, cursor.batch);
     }
 }
 
@@ -326,17 +393,35 @@ pub struct Cursor<'a> {
     /// The model's slot for each of the block's labels.
     class_slots: Vec<Option<usize>>,
     row: Row,
+    task: Task,
     deciding: deciding::Deciding,
+    ahead: ahead::Ahead,
     /// The answer for the row last predicted or learned.
     pub prediction: Prediction,
 }
 
 impl Cursor<'_> {
+    /// The one label that its model learns from a row: its value, or its class's slot.
+    #[inline(always)]
+    pub fn label(&self, row: usize) -> Option<f64> {
+        let block = &self.batch.block;
+        let target = block.target(row).filter(|_| block.weight(row) > 0.0 && self.task.has_one_target())?;
+        Some(if block.layout.classes {
+            self.class_slot(target as usize).unwrap_or(usize::MAX) as f64
+        } else {
+            target
+        })
+    }
+
     /// The model's slot for one of the block's labels, if it has learned that class.
     #[inline]
     pub fn class_slot(&self, label: usize) -> Option<usize> {
         self.class_slots[label]
     }
+}
+
+fn lag_token(distance: u64, class: &str) -> Token {
+    Token::present(hash_word(u64::MAX / distance, class.as_bytes(), 0..class.len()))
 }
 
 /// Lays a block's rows out in a model's slots.
@@ -397,8 +482,7 @@ impl Row {
         self.tokens_with_lags.clear();
         self.tokens_with_lags.extend_from_slice(tokens);
         self.tokens_with_lags.extend((1..).zip(&state.earlier_targets).map(|(distance, &class)| {
-            let label = state.names.classes.get(class as usize).map_or(&[][..], String::as_bytes);
-            Token::present(hash_word(u64::MAX / distance, label, 0..label.len()))
+            lag_token(distance, state.names.classes.get(class as usize).map_or("", String::as_str))
         }));
     }
 

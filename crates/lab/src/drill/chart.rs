@@ -50,6 +50,9 @@ pub fn chart(outcome: &Outcome) -> Markup {
     let has_fault = outcome.faults.iter().any(|fault| !fault.kind.is_drift());
     let measure = match outcome.task {
         Task::Classify => "Error rate",
+        Task::Multilabel => "Wrong labels",
+        Task::Anomaly => "Mean anomaly score",
+        Task::Cluster | Task::Reduce => "Mean squared distance",
         Task::Decide => "Reward",
         _ => "Mean absolute error",
     };

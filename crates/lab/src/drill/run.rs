@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use eddy_core::offers::LEAST_PROBABILITY;
 use eddy_core::spec::GuardMode;
-use eddy_core::{Block, Fingerprint, Model, Spec};
+use eddy_core::{Block, Fingerprint, Model, Spec, Task};
 use eddy_store::Store;
 use eddy_stream::guard::Incident;
 use eddy_stream::report::{Report, Stored};
@@ -23,6 +23,7 @@ const NAME: &str = "drill";
 
 /// Marks what is served against the true labels.
 struct Marker<'a> {
+    task: Task,
     truth: &'a Block,
     /// `None` when the rows are the true ones.
     origins: Option<&'a [Option<usize>]>,
@@ -34,9 +35,9 @@ struct Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
-    fn new(piece: &'a Piece, origins: Option<&'a [Option<usize>]>) -> Self {
+    fn new(task: Task, piece: &'a Piece, origins: Option<&'a [Option<usize>]>) -> Self {
         let (truth, errors) = (&piece.clean.block, vec![None; piece.clean.block.rows()]);
-        Self { truth, origins, errors, last_served: None, milliseconds: BTreeMap::new() }
+        Self { task, truth, origins, errors, last_served: None, milliseconds: BTreeMap::new() }
     }
 }
 
@@ -49,6 +50,17 @@ impl Observer for Marker<'_> {
         let Served { row, prediction, classes, .. } = served;
         self.last_served = self.last_served.map(|_| Instant::now());
         let Some(row) = self.origins.map_or(Some(row), |origins| origins[row]) else { return Ok(()) };
+        if !self.task.has_one_target() {
+            self.errors[row] = prediction.map(|prediction| match self.task {
+                Task::Multilabel => {
+                    let labels = self.truth.labels(row).iter().zip(&prediction.probabilities);
+                    labels.filter(|&(truth, chance)| (truth - chance).abs() > 0.5).count() as f64
+                }
+                Task::Anomaly => prediction.value,
+                _ => prediction.distances[0],
+            });
+            return Ok(());
+        }
         self.errors[row] = self.truth.target(row).zip(prediction).map(|(target, prediction)| {
             let is_right = || {
                 prediction.class().is_some_and(|class| classes[class] == self.truth.classes[target as usize])
@@ -150,8 +162,8 @@ pub fn run(drill: &Drill, source: &Source, mode: GuardMode) -> Result<Outcome, E
     let (mut meter, mut milliseconds) = (Meter::new(injector.events(), &drill.faults), BTreeMap::new());
 
     let spoiled = injector.run(&drill.kills, |piece| {
-        let mut markers =
-            [None, Some(&piece.origins[..]), Some(&piece.origins)].map(|origins| Marker::new(piece, origins));
+        let mut markers = [None, Some(&piece.origins[..]), Some(&piece.origins)]
+            .map(|origins| Marker::new(spec.task, piece, origins));
         clean.1.learn(&mut clean.0, &piece.clean, &mut markers[0])?;
         unguarded.1.learn(&mut unguarded.0, &piece.faulty, &mut markers[1])?;
         markers[2].last_served =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eddy_core::block::{Place, Rejection};
 use eddy_core::spec::MAX_MAGNITUDE;
-use eddy_core::{Batch, Block, Kind as Role, Layout, Spec, Task};
+use eddy_core::{Batch, Block, Kind as Role, Layout, Spec};
 use eddy_formats::{resolve_column, write};
 use eddy_stream::{EventSet, Matcher};
 
@@ -66,10 +66,16 @@ impl Plan {
                     .filter(|columns| !columns.is_empty())
                     .ok_or_else(|| refuse("needs a numeric or categorical column"))?
             }
+            None if !spec.task.has_one_target() => {
+                return Err(refuse(&format!(
+                    "needs a `column`, since the task `{}` learns no one target",
+                    spec.task
+                )));
+            }
             None => vec![spec.target.clone()],
         };
         let role = spec.columns[&columns[0]];
-        let is_number = role == Role::Numeric || role == Role::Target && spec.task != Task::Classify;
+        let is_number = role == Role::Numeric || role == Role::Target && !spec.task.has_classes();
         if matches!(fault.kind, Kind::Unit | Kind::Zeroed | Kind::Wild) && !is_number {
             return Err(refuse(&format!("needs a numeric column, and `{}` is {role}", columns[0])));
         }
@@ -78,7 +84,7 @@ impl Plan {
             spec.task,
         ) {
             (None, _) => survey.commonest_label(),
-            (Some(label), Task::Classify) => Cell::Word(label.into()),
+            (Some(label), task) if task.has_classes() => Cell::Word(label.into()),
             (Some(label), _) => {
                 Cell::Number(label.parse().map_err(|_| refuse("needs a number as its `value`"))?)
             }

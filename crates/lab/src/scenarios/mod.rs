@@ -1,8 +1,10 @@
 //! Seeded streams from a small online shop. A shorter run is a prefix of a longer one.
 
 mod churn;
+mod customers;
 mod demand;
 mod orders;
+mod tickets;
 
 use jiff::Timestamp;
 
@@ -17,7 +19,8 @@ pub struct Scenario {
     row: fn(&mut Random, u64) -> Row,
 }
 
-pub const ALL: &[Scenario] = &[orders::SCENARIO, churn::SCENARIO, demand::SCENARIO];
+pub const ALL: &[Scenario] =
+    &[orders::SCENARIO, churn::SCENARIO, demand::SCENARIO, tickets::SCENARIO, customers::SCENARIO];
 
 impl Scenario {
     pub fn named(name: &str) -> Result<&'static Self, String> {

@@ -39,7 +39,7 @@ pub struct Counts {
     /// How many were journalled, and the number of the last.
     pub events: u64,
     pub last_event: Option<u64>,
-    /// Leaves out rows with no label too.
+    /// Leaves out rows with no label too, unless the learner needs none.
     pub learned: u64,
     pub rejected: u64,
     /// Events, or lines of many rows, that were passed over since they had come before under this id.
@@ -83,7 +83,9 @@ impl Open {
         let block = &self.batch.block;
         assert_eq!(block.rows(), events.len(), "each event is one line");
         // A rejected event may be put right and sent again under its id.
-        let classes = self.stored.model()?.classes();
+        let model = self.stored.model()?;
+        let (classes, teaching): (_, Vec<_>) =
+            (model.classes(), (0..block.rows()).map(|row| model.teaches(block, row)).collect());
         let is_one_too_many = |row| {
             classes.len() == MAX_CLASSES
                 && block.layout.classes
@@ -112,10 +114,7 @@ impl Open {
             let mut counts = Counts { events: 1, last_event: Some(event), ..Counts::default() };
             match reasons.next_if(|(rejected, _)| *rejected == event) {
                 Some((_, reason)) => counts.rejected(event, None, &reason),
-                None => {
-                    let teaches = block.target(row).is_some() || block.offers.decision(row).worse.is_some();
-                    counts.learned = u64::from(teaches && block.weight(row) > 0.0 && !is_left_out(event))
-                }
+                None => counts.learned = u64::from(teaching[row] && !is_left_out(event)),
             }
             self.count(&counts);
             counts

@@ -88,7 +88,8 @@ impl View {
             batch.tokenise();
             let mut cursor = model.cursor(batch);
             model.predict(&mut cursor, 0);
-            Ok((Answer::of(&cursor.prediction, model.classes()), model.task(), *version))
+            let filled = model.filled(&cursor).map(|(name, value)| (name.into(), value)).collect();
+            Ok((Answer { filled, ..Answer::of(&cursor.prediction, model.classes()) }, model.task(), *version))
         })
     }
 }

@@ -7,20 +7,22 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
-use eddy_core::Task;
 use eddy_core::spec::DateOrder;
+use eddy_core::{Kind, Spec, Task, learners};
 use eddy_formats::value::{DecimalMark, is_missing};
-use eddy_formats::{Format, Input, ReadOptions};
+use eddy_formats::write::shortened;
+use eddy_formats::{Format, Input, ReadOptions, listed};
 use eddy_stream::delivery::{Answer, Id, Joined};
 use eddy_stream::orders::NumberOrText;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
 use super::request::{Name, Query, json, parse, read_bulk, read_small};
-use super::schemas::Label;
+use super::schemas::{Prediction, Target};
 use crate::model::{Counts, Event, Handle, Join};
 use crate::models::{Models, blocking};
 use crate::problem::Problem;
@@ -41,8 +43,9 @@ struct Example<'a> {
     #[serde(borrow)]
     #[schema(value_type = Object)]
     features: &'a RawValue,
-    #[schema(value_type = Label)]
-    target: &'a RawValue,
+    /// A learner that learns unlabelled rows needs none.
+    #[schema(value_type = Option<Target>)]
+    target: Option<&'a RawValue>,
     /// A retry with the same id is learned once.
     id: Option<NumberOrText>,
 }
@@ -52,7 +55,7 @@ struct Example<'a> {
 struct LateLabel<'a> {
     id: NumberOrText,
     #[serde(borrow)]
-    #[schema(value_type = Label)]
+    #[schema(value_type = Target)]
     target: &'a RawValue,
 }
 
@@ -76,12 +79,16 @@ pub struct Bulk {
 
 #[derive(Serialize, ToSchema)]
 struct Predicted<'a> {
-    /// A class, a number, or null while the model knows no class.
-    #[schema(value_type = Option<Label>)]
-    prediction: serde_json::Value,
+    /// A class, or null while the model knows none; a number; a cluster; a list of labels or of coordinates.
+    #[schema(value_type = Option<Prediction>)]
+    prediction: Value,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_map")]
     #[schema(value_type = Option<BTreeMap<String, f64>>)]
     probabilities: Option<&'a [(String, f64)]>,
+    /// From an autoencoder: values for the numeric columns that were missing.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_map")]
+    #[schema(value_type = Option<BTreeMap<String, f64>>)]
+    filled: Option<&'a [(String, f64)]>,
     /// The newest version, or during an incident the one that answered.
     version: u64,
 }
@@ -90,14 +97,11 @@ fn as_map<S: Serializer>(pairs: &Option<&[(String, f64)]>, serializer: S) -> Res
     serializer.collect_map(pairs.unwrap_or_default().iter().map(|(class, chance)| (class, chance)))
 }
 
-fn predicted(Answer { value, probabilities }: &Answer, task: Task, version: u64) -> Response {
-    let (prediction, probabilities) = match task {
-        Task::Classify => {
-            (probabilities.first().map(|(class, _)| class.as_str()).into(), Some(&probabilities[..]))
-        }
-        _ => ((*value).into(), None),
-    };
-    json(&Predicted { prediction, probabilities, version })
+fn predicted(answer: &Answer, task: Task, version: u64) -> Response {
+    let probabilities =
+        matches!(task, Task::Classify | Task::Multilabel).then_some(&answer.probabilities[..]);
+    let filled = Some(&answer.filled[..]).filter(|filled| !filled.is_empty());
+    json(&Predicted { prediction: answer.prediction(task), probabilities, filled, version })
 }
 
 pub fn id_of(id: impl ToString) -> Result<Id, Problem> {
@@ -121,16 +125,49 @@ fn line_of(features: &str) -> Result<Vec<u8>, Problem> {
         .collect())
 }
 
+/// Many labels come as a list of those that apply, or as an object in which one that is left out is not known.
+fn line_with_labels(spec: &Spec, features: &str, target: &RawValue) -> Result<Vec<u8>, Problem> {
+    let labels = || spec.columns_of(Kind::Target);
+    let given: BTreeMap<String, Value> = match serde_json::from_str::<Vec<String>>(target.get()) {
+        Ok(names) => {
+            let absent = labels().map(|label| (label.into(), 0.into()));
+            absent.chain(names.into_iter().map(|name| (name, 1.into()))).collect()
+        }
+        Err(_) => serde_json::from_str(target.get()).map_err(|_| {
+            Problem::unusable(
+                "`target` must be a list of the labels that apply, or an object with 0 or 1 for each",
+            )
+        })?,
+    };
+    if let Some(stranger) = given.keys().find(|name| labels().all(|label| label != *name)) {
+        return Err(Problem::unusable(format!(
+            "`{}` is not a label; they are {}",
+            shortened(stranger, 60),
+            listed(labels())
+        )));
+    }
+    let given: Vec<_> =
+        given.into_iter().filter_map(|(name, flag)| Some((name, to_raw_value(&flag).ok()?))).collect();
+    let mut members: BTreeMap<String, &RawValue> =
+        serde_json::from_str(features).map_err(|_| Problem::unusable("`features` must be an object"))?;
+    members.extend(given.iter().map(|(name, flag)| (name.clone(), &**flag)));
+    line_of(&serde_json::to_string(&members).unwrap_or_default())
+}
+
 /// `target` wins over a feature of that name, as when a whole row was sent with its label still empty.
 fn labelled_line(handle: &Handle, features: &str, target: &RawValue) -> Result<Vec<u8>, Problem> {
+    let spec = handle.view.spec();
+    if spec.task == Task::Multilabel {
+        return line_with_labels(&spec, features, target);
+    }
     let word = serde_json::from_str::<String>(target.get());
     if target.get().starts_with(['{', '[']) || is_missing(word.as_deref().unwrap_or(target.get()).trim()) {
         return Err(Problem::unusable(
             "`target` must be a number, a boolean or a string, and not one that means missing",
         ));
     }
-    let name = handle.view.spec().target.clone();
-    let key = serde_json::Value::from(name.as_str()).to_string();
+    let name = spec.target.clone();
+    let key = Value::from(name.as_str()).to_string();
     if (features.contains(&key) || features.contains('\\'))
         && let Ok(mut members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(features)
         && members.insert(name, target).is_some()
@@ -220,7 +257,13 @@ pub async fn learn(
 
 fn event_of(handle: &Handle, example: &[u8], key: Option<Id>) -> Result<Event, Problem> {
     let Example { features, target, id } = parse(example)?;
-    let line = labelled_line(handle, features.get(), target)?;
+    let line = match target {
+        Some(target) => labelled_line(handle, features.get(), target)?,
+        None if learners::learns_unlabelled(&handle.view.spec()) => line_of(features.get())?,
+        None => {
+            return Err(Problem::unusable("`target` is missing, and this model learns nothing without one"));
+        }
+    };
     Ok(Event { line, id: id.map(id_of).transpose()?.or(key), joined: None })
 }
 

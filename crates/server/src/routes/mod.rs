@@ -95,6 +95,7 @@ pub fn router(models: Arc<Models>, gate: Gate) -> Router {
         .routes(routes!(models::list))
         .routes(routes!(models::status, models::put, models::delete))
         .routes(routes!(models::history))
+        .routes(routes!(models::inspect))
         .routes(routes!(models::events))
         .routes(routes!(models::verify))
         .routes(routes!(models::export))

@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use eddy_store::ModelDir;
+use eddy_stream::inspect::{Inspection, USUAL_ROWS};
 use eddy_stream::orders::Listing;
 use eddy_stream::report::{History, Report};
 use eddy_stream::{Access, Error, StoredModel, text};
@@ -108,6 +109,30 @@ pub async fn history(
 ) -> Result<Response, Problem> {
     let history = reading(&models, &name, |stored| Ok(History::of(stored.ledger()))).await?;
     Ok(form.show(&history, text::history, None))
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct Top {
+    /// The most rows of each table; by default 20.
+    top: Option<u32>,
+}
+
+/// What the model has learned: weights, rules or centres, and the influence of each input.
+#[utoipa::path(get, path = "/v1/models/{name}/inspect", params(Name, Top, Form), responses((status = 200, body = Object)))]
+pub async fn inspect(
+    State(models): App,
+    Name(name): Name,
+    Query(Top { top }): Query<Top>,
+    Query(form): Query<Form>,
+) -> Result<Response, Problem> {
+    let rows = top.map_or(USUAL_ROWS, |top| top as usize);
+    Ok(form.show(
+        &reading(&models, &name, move |stored| stored.inspect(rows)).await?,
+        Inspection::lines,
+        None,
+    ))
 }
 
 /// Check every checksum, and replay the journal.

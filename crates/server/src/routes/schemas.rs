@@ -18,6 +18,29 @@ pub enum Label {
     Flag(bool),
 }
 
+/// For many labels, a list of those that apply or an object with 0 or 1 for each.
+#[derive(Deserialize, serde::Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Target {
+    One(Label),
+    Listed(Vec<String>),
+    Each(BTreeMap<String, Label>),
+}
+
+#[derive(Deserialize, serde::Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Prediction {
+    One(Label),
+    Many(Vec<Label>),
+}
+
+#[derive(Deserialize, serde::Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Columns {
+    One(String),
+    Many(Vec<String>),
+}
+
 #[derive(Deserialize, serde::Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
@@ -29,14 +52,17 @@ pub struct Rule {
     required: bool,
 }
 
-/// The keys are those of the flags. A new model needs `task`, and `target` unless it is a bandit.
+/// The keys are those of the flags. A new model needs `task`, and `target` if it is to learn one.
 #[derive(Default, Deserialize, serde::Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
-    #[schema(pattern = "^(classify|regress|decide)$", example = "classify")]
+    #[schema(
+        pattern = "^(classify|regress|multilabel|cluster|anomaly|reduce|decide)$",
+        example = "classify"
+    )]
     task: Option<String>,
     #[schema(example = "returned")]
-    target: Option<String>,
+    target: Option<Columns>,
     learner: Option<String>,
     set: BTreeMap<String, Label>,
     seed: Option<u64>,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use eddy_core::block::{Column, Place};
 use eddy_core::features::hash_word;
+use eddy_core::features::is_flag;
 use eddy_core::{Block, Kind, Layout, Model};
 use fearless_simd::dispatch;
 use serde::{Deserialize, Serialize};
@@ -60,11 +61,6 @@ fn flags(value: f64, previous: f64, (mean, reach, tiny): (f64, f64, f64)) -> u64
 fn limits((mean, deviation): (f64, f64)) -> (f64, f64, f64) {
     let reach = if deviation > 0.0 { FAR * deviation } else { f64::INFINITY };
     (mean, reach, libm::hypot(mean, deviation) / SHRUNK)
-}
-
-/// Whether a column holds zeros and ones, which are their own squares.
-pub fn is_flag((mean, deviation): (f64, f64)) -> bool {
-    (mean * mean + deviation * deviation - mean).abs() <= 0.02 * mean + 1e-9
 }
 
 /// A column and what is odd about it.

@@ -6,7 +6,7 @@ use eddy_core::spec::GuardMode;
 use super::columns::{Sighting, Suspect};
 use super::held::Hearing;
 use super::inquiry::Inquiry;
-use super::post::{Post, SAME_TROUBLE, Stir, label};
+use super::post::{Post, SAME_TROUBLE, Stir};
 use super::review::Review;
 use super::ruling::Ruling;
 use super::{Outcome, Subject, wording};
@@ -18,6 +18,8 @@ use crate::{Error, EventSet, Observer, StoredModel};
 
 /// Who the guard's quarantines are by.
 const GUARD: &str = "guard";
+/// For this many events after it has had to be undone, a learner does not run ahead.
+const CALM: u64 = 20_000;
 
 impl StoredModel {
     /// Learns a journalled block. The guard may repair the model on the way.
@@ -31,6 +33,10 @@ impl StoredModel {
         while !pass.is_done() {
             self.load_held()?;
             let mut held = self.held.take();
+            // An incident stops the learner often, and each stop would undo what it had run ahead to.
+            let is_calm = self.ledger.tally.events >= self.calm_from
+                && self.ledger.guard.open_incidents().next().is_none();
+            pass.threads = if is_calm { self.threads } else { 1 };
             let (model, ledger) = self.loaded()?;
             if ledger.guard.mode == GuardMode::Off {
                 ledger.tally.go_on(model, &mut pass, &mut ());
@@ -40,6 +46,10 @@ impl StoredModel {
             ledger.tally.go_on(model, &mut pass, &mut post);
             let stir = post.stir;
             self.held = held;
+            if pass.has_overrun {
+                let now = self.ledger.tally.events;
+                (*self.loaded()?.0, self.calm_from) = (self.replay_to(now)?.model, now + CALM);
+            }
             self.answer(stir, pass.observer)?;
         }
         self.update_incident()?;
@@ -107,7 +117,7 @@ impl StoredModel {
             let (mut cursor, mut hearing) = (live.cursor(batch), Hearing::new(&mut held, batch, &inquiry));
             for (event, row) in rows.filter(|&(_, row)| batch.block.rejection(row).is_none()) {
                 live.learn(&mut cursor, row);
-                inquiry.see(&mut hearing, event, row, label(&batch.block, row, &cursor), &cursor.prediction);
+                inquiry.see(&mut hearing, event, row, cursor.label(row), &cursor.prediction);
             }
         })?;
         // The first estimate of the trouble is only as good as the onset.

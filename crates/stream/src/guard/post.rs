@@ -29,17 +29,6 @@ pub struct Post<'a> {
     pub stir: Stir,
 }
 
-/// The label that a model learns from a row: its value, or its class's slot.
-#[inline(always)]
-pub fn label(block: &Block, row: usize, cursor: &Cursor) -> Option<f64> {
-    let target = block.target(row).filter(|_| block.weight(row) > 0.0)?;
-    Some(if block.layout.classes {
-        cursor.class_slot(target as usize).unwrap_or(usize::MAX) as f64
-    } else {
-        target
-    })
-}
-
 impl<'a> Post<'a> {
     pub fn new(guard: &'a mut Guard, held: Option<&'a mut Held>, batch: &'a Batch) -> Self {
         guard.watch.columns.bind(&batch.block.layout);
@@ -100,7 +89,7 @@ impl<'a> Post<'a> {
 impl Lookout for Post<'_> {
     #[inline(always)]
     fn learned(&mut self, event: u64, row: usize, model: &Model, cursor: &mut Cursor) -> bool {
-        let (guard, label) = (&mut *self.guard, label(self.block, row, cursor));
+        let (guard, label) = (&mut *self.guard, cursor.label(row));
         let mut stops = false;
         if let Some(label) = label {
             guard.levels.see(event, model.task(), label, cursor.prediction.answer(model.task()));
@@ -108,7 +97,7 @@ impl Lookout for Post<'_> {
             if onset.is_some() && guard.inquiry.as_ref().is_none_or(|open| open.gives_way()) {
                 (self.stir.onset, stops) = (onset, true);
             }
-        } else if self.block.offers.decision(row).worse.is_none() {
+        } else if model.task().has_one_target() && self.block.offers.decision(row).worse.is_none() {
             guard.shares.unlabelled.count += 1;
         }
         if guard.watch.columns.see(self.block, row) {

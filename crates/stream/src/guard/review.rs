@@ -1,18 +1,18 @@
 //! What the journal adds to an inquiry, read when the trouble has grown and once more when it ends.
 
 use eddy_core::block::Place;
+use eddy_core::features::is_flag;
 use eddy_core::{Block, Model};
 use eddy_store::{ModelDir, StoreError};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Suspect, is_flag};
+use super::columns::Suspect;
 use super::culprit::{Culprit, Lineup};
 use super::inquiry::Inquiry;
 use super::shape::Shape;
 
 use super::labels::{LIVE_LOSS, LOSS};
 use super::movement::{LEAN, Leaning, Movement, REACH};
-use super::post::label;
 use super::trail::strongest_stretch;
 use super::wording::{self, Sample};
 use crate::EventSet;
@@ -109,7 +109,7 @@ impl Review<'_> {
                 for (index, (event, row)) in
                     rows.filter(|&(_, row)| block.rejection(row).is_none()).enumerate()
                 {
-                    let label = label(block, row, &cursor);
+                    let label = cursor.label(row);
                     let badness = if suspects.is_empty() {
                         lags.predict(judge, &mut cursor, row);
                         label.inspect(|&label| lags.push(label));

@@ -6,9 +6,9 @@ use super::hoeffding::{Growth, Hoeffding};
 use super::{Lesson, Teacher};
 use crate::detectors::{Adwin, Shift};
 use crate::features::{Features, Input};
+use crate::findings::{Finding, Glossary};
 use crate::learner::{Crew, Example, Job, Learner, Prediction, Target};
-use crate::learners::findings::{Finding, Glossary};
-use crate::learners::random::Random;
+use crate::random::Random;
 use crate::settings::Settings;
 use crate::spec::{SpecError, Task};
 

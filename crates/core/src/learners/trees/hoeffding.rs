@@ -9,9 +9,9 @@ use super::leaf::{Leaf, Tally};
 use super::survey::{Kept, Split, Survey, Test};
 use super::{Lesson, Question};
 use crate::features::{Features, Input, Inputs};
+use crate::findings::{Finding, Glossary};
 use crate::learner::Prediction;
-use crate::learners::findings::{Finding, Glossary};
-use crate::learners::random::Random;
+use crate::random::Random;
 use crate::settings::Settings;
 use crate::spec::{SpecError, Task};
 
@@ -256,8 +256,14 @@ impl Hoeffding {
         }
         rules.sort_by(|left, right| f32::total_cmp(&right.0, &left.0));
         let rows = rules.into_iter().map(|(share, path, tally)| {
-            let tests: Vec<_> =
+            let mut tests: Vec<_> =
                 path.iter().map(|(test, passed)| test.describe(*passed, inputs, glossary)).collect();
+            // One category of a column rules out the others.
+            let column_of =
+                |test: &String| Some(test.split_once('=')?.0.to_owned()).filter(|name| !name.ends_with('<'));
+            let settled: Vec<_> =
+                tests.iter().filter_map(column_of).map(|column| format!("not {column}=")).collect();
+            tests.retain(|test| !settled.iter().any(|start| test.starts_with(start)));
             let [answer, doubt] = tally.verdict(glossary);
             [
                 if tests.is_empty() { "always".into() } else { tests.join(" and ").into() },

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lesson, Question};
 use crate::features::Token;
+use crate::findings::{Fact, Glossary};
 use crate::learner::Prediction;
-use crate::learners::findings::{Fact, Glossary};
 use crate::learners::lanes::{self, Cell};
 use crate::learners::linear::{Dense, Sparse};
 use crate::learners::normals::Normals;

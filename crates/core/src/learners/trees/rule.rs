@@ -6,8 +6,8 @@ use super::leaf::Tally;
 use super::survey::{Survey, Test};
 use super::{Question, Teacher};
 use crate::features::Features;
+use crate::findings::{Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target};
-use crate::learners::findings::{Finding, Glossary};
 use crate::settings::Settings;
 use crate::spec::{SpecError, Task};
 

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::leaf::Tally;
 use super::{Lesson, REACH};
 use crate::features::{Features, Input, Inputs, Token};
-use crate::learners::findings::{Glossary, rounded};
+use crate::findings::{Glossary, rounded};
 use crate::learners::matrix::{LANES, Line};
-use crate::learners::random::Random;
+use crate::random::Random;
 use crate::simd;
 use crate::spec::Task;
 

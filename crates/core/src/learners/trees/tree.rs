@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Teacher;
 use super::hoeffding::{Growth, Hoeffding};
 use crate::features::Features;
+use crate::findings::{Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target};
-use crate::learners::findings::{Finding, Glossary};
-use crate::learners::random::Random;
+use crate::random::Random;
 use crate::settings::Settings;
 use crate::spec::SpecError;
 
