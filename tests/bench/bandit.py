@@ -76,7 +76,7 @@ def on_logs(folder: Path, rounds: int) -> None:
     store, core = folder / "bandits", {min(os.sched_getaffinity(0))}
     print_head("Log, one core", "VW epsilon-greedy", "`eval`", "`learn`", "Reward")
     for name, path in logs.items():
-        crosses = "--dsjson -q ::" if path.suffix == ".json" else "-q sa"
+        crosses = "--dsjson -q :: --log_output stderr" if path.suffix == ".json" else "-q sa"
         peer = f"-m vowpalwabbit -d {path} --cb_explore_adf {EXPLORERS['epsilon-greedy']} {crosses}"
         learn = [EDDY, "learn", "bench", str(path), "--store", str(store)]
         commands = [[sys.executable, *peer.split()], [EDDY, "eval", str(path)], learn]

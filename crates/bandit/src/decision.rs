@@ -69,11 +69,19 @@ pub struct Server<'a> {
 fn one_line(value: &impl Serialize) -> Result<String, Error> {
     let text = serde_json::to_string(value).or_else(|error| unusable(error.to_string()))?;
     // In valid JSON a raw line end is only ever space.
-    Ok(if text.contains(['\n', '\r']) { text.replace(['\n', '\r'], " ") } else { text })
+    Ok(if text.bytes().fold(false, |any, byte| any | (byte < b' ')) {
+        text.replace(['\n', '\r'], " ")
+    } else {
+        text
+    })
+}
+
+fn push_all<const N: usize>(line: &mut Vec<u8>, parts: [&str; N]) {
+    parts.into_iter().for_each(|part| line.extend_from_slice(part.as_bytes()));
 }
 
 fn push_member(line: &mut Vec<u8>, key: &str, value: &impl Serialize) {
-    line.extend([b",\"", key.as_bytes(), b"\":"].into_iter().flatten());
+    push_all(line, [",\"", key, "\":"]);
     serde_json::to_writer(line, value).expect("numbers and strings are written to memory");
 }
 
@@ -107,10 +115,9 @@ impl Question {
 
     /// The start of a line, with the actions at the places that are `offered`.
     fn open_line(&self, line: &mut Vec<u8>, offered: impl Fn(usize) -> bool) {
-        line.extend([b"{\"context\":", self.context.as_bytes(), b",\"actions\":["].into_iter().flatten());
+        push_all(line, ["{\"context\":", &self.context, ",\"actions\":["]);
         for (_, action) in self.actions.iter().enumerate().filter(|(place, _)| offered(*place)) {
-            line.extend_from_slice(action.as_bytes());
-            line.push(b',');
+            push_all(line, [action, ","]);
         }
         line.pop_if(|last| *last == b',');
         line.push(b']');
@@ -218,6 +225,12 @@ impl Decision {
     /// What an application is told, as JSON.
     pub fn answer(&self) -> impl Serialize {
         Answer(self)
+    }
+
+    /// About how many bytes its events take.
+    pub(crate) fn size(&self) -> usize {
+        let actions: usize = self.question.actions.iter().map(|action| action.len() + 20).sum();
+        self.slots.len() * (150 + self.question.context.len() + actions)
     }
 
     /// Appends a line for each slot, and returns how many.

@@ -82,7 +82,7 @@ impl Bandit {
         while let Some(closing) = self.windows.take_due(self.stored.ledger().windows_closed, &terms)? {
             closing.learn(&mut self.stored, (&mut self.learning, &mut self.batch), &mut ())?;
             self.stored.sync()?;
-            self.windows.let_go(closing.end, closing.unrewarded)?;
+            self.windows.let_go(closing.end, closing.unrewarded())?;
         }
         Ok(())
     }

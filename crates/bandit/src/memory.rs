@@ -49,16 +49,19 @@ impl InMemory {
         decision: &Decision,
         rewards: &[Reward<J>],
     ) -> Result<&Block, Error> {
-        let (terms, mut feedback, mut closing) =
-            (terms_of(self.learning.spec())?, Feedback::default(), Closing::default());
+        let (terms, mut feedback) = (terms_of(self.learning.spec())?, Feedback::default());
         for reward in rewards {
             let credit = self.server().credit(reward)?;
             let slot = credit.slot(|| Ok(decision.clone()))?;
             feedback.add(credit, slot, terms.rewards)?;
         }
-        closing.add(decision, &feedback, &terms);
+        let closing = Closing {
+            decisions: vec![(decision.clone(), feedback)],
+            default_reward: terms.default_reward,
+            end: 0,
+        };
         let joined = closing.read(&mut self.learning, &mut self.batch);
-        self.tally.learn_joined(&mut self.model, &self.batch, joined);
+        self.tally.learn_joined(&mut self.model, &self.batch, &joined);
         Ok(&self.batch.block)
     }
 

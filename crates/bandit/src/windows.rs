@@ -125,27 +125,32 @@ impl Feedback {
 }
 
 /// Decisions whose windows have closed, as events.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Closing {
-    lines: Vec<u8>,
-    joined: Vec<Joined>,
+    pub(crate) decisions: Vec<(Decision, Feedback)>,
+    pub(crate) default_reward: Option<f64>,
     /// The count of closed windows, with these.
     pub end: u64,
-    pub unrewarded: u64,
 }
 
 impl Closing {
-    pub(crate) fn add(&mut self, decision: &Decision, feedback: &Feedback, terms: &Terms) {
-        let events = decision.write_events(feedback, terms.default_reward, &mut self.lines);
-        let joined = Joined { answer: Default::default(), asked: decision.time, quarantine: None };
-        self.joined.extend(std::iter::repeat_n(joined, events));
-        self.unrewarded += u64::from(feedback.rewards.is_empty());
+    pub fn unrewarded(&self) -> u64 {
+        self.decisions.iter().filter(|(_, feedback)| feedback.rewards.is_empty()).count() as u64
     }
 
-    pub(crate) fn read(&self, parser: &mut Parser, batch: &mut Batch) -> &[Joined] {
-        parser.parse(&Chunk::of(&self.lines, 1), &mut batch.block);
+    pub(crate) fn read(&self, parser: &mut Parser, batch: &mut Batch) -> Vec<Joined> {
+        let (mut lines, mut all) =
+            (Vec::with_capacity(self.decisions.iter().map(|(one, _)| one.size()).sum()), Vec::new());
+        for (decision, feedback) in &self.decisions {
+            let joined = Joined { answer: Default::default(), asked: decision.time, quarantine: None };
+            all.extend(std::iter::repeat_n(
+                joined,
+                decision.write_events(feedback, self.default_reward, &mut lines),
+            ));
+        }
+        parser.parse(&Chunk::of(&lines, 1), &mut batch.block);
         batch.tokenise();
-        &self.joined
+        all
     }
 
     /// Journals and learns them. They are on disk after the model's next sync.
@@ -156,7 +161,7 @@ impl Closing {
         observer: &mut dyn Observer,
     ) -> Result<(), eddy_stream::Error> {
         parser.follow(&stored.ledger().spec);
-        let joined = self.read(parser, batch).to_vec();
+        let joined = self.read(parser, batch);
         stored.deliver(batch, Delivery { ids: Vec::new(), joined, windows_closed: self.end }, observer)
     }
 }
@@ -270,17 +275,19 @@ impl Windows {
 
     /// Some of the windows that have closed, from the model's own count of them on.
     pub fn take_due(&mut self, closed: u64, terms: &Terms) -> Result<Option<Closing>, Error> {
-        let mut closing = Closing { end: closed.max(self.joins.closed()), ..Closing::default() };
-        while closing.end < self.joins.end()
-            && self.is_due(closing.end, terms)
-            && closing.lines.len() < CLOSING_BYTES
-        {
-            let (decision, feedback) = (self.joins.body(closing.end)?, self.joins.note(closing.end)?);
-            closing.add(&decision, &feedback.unwrap_or_default(), terms);
+        let (end, mut bytes) = (closed.max(self.joins.closed()), 0);
+        let mut closing = Closing { decisions: Vec::new(), default_reward: terms.default_reward, end };
+        while closing.end < self.joins.end() && self.is_due(closing.end, terms) && bytes < CLOSING_BYTES {
+            let (decision, feedback) = (
+                self.joins.body::<Decision>(closing.end)?,
+                self.joins.note::<Feedback>(closing.end)?.unwrap_or_default(),
+            );
+            bytes += decision.size() + feedback.next.as_ref().map_or(0, |(_, next)| next.len());
+            closing.decisions.push((decision, feedback));
             closing.end += 1;
         }
         self.closing = self.closing.max(closing.end);
-        Ok(Some(closing).filter(|closing| !closing.joined.is_empty()))
+        Ok(Some(closing).filter(|closing| !closing.decisions.is_empty()))
     }
 
     /// Call it once the model has `closed` windows on disk, of which `unrewarded` are news.

@@ -25,8 +25,10 @@ use crate::record::Record;
 use crate::report::Report;
 use crate::retention::{self, Retention};
 
-/// Copying a model of this size costs next to nothing beside a frame.
+/// Only a model of this size is copied between frames. A few weights may lie in a large table, so the
+/// copies are also spaced, to take no more than this fraction of the time.
 const SMALL_BYTES: usize = 64 << 10;
+const COPYING_SHARE: u32 = 32;
 const SHORTCUTS: usize = 4;
 
 /// Time is an argument, so that tests can pass a month.
@@ -52,6 +54,7 @@ pub struct StoredModel {
     /// How many threads its learner may use, and from which event. Neither changes any result.
     pub(crate) threads: usize,
     pub(crate) calm_from: u64,
+    next_shortcut: Instant,
     /// How long each repair has taken, for whoever wants to take them.
     pub repair_times: Vec<Duration>,
     /// The guard has decided something that no checkpoint has yet.
@@ -129,6 +132,7 @@ impl StoredModel {
             is_small: false,
             threads: 1,
             calm_from: 0,
+            next_shortcut: Instant::now(),
             repair_times: Vec::new(),
             has_news: false,
             snapshots,
@@ -210,7 +214,10 @@ impl StoredModel {
 
     /// Call it between frames.
     pub(crate) fn leave_shortcut(&mut self) {
-        if let (true, Some(model), Some(journal)) = (self.is_small, &self.model, &self.journal) {
+        let start = Instant::now();
+        if let (true, Some(model), Some(journal)) =
+            (self.is_small && start >= self.next_shortcut, &self.model, &self.journal)
+        {
             let place = Place {
                 position: journal.position(),
                 events: self.ledger.tally.events,
@@ -219,6 +226,7 @@ impl StoredModel {
             };
             self.shortcuts.truncate(SHORTCUTS - 1);
             self.shortcuts.push_front((place, model.clone()));
+            self.next_shortcut = start + start.elapsed() * COPYING_SHARE;
         }
     }
 

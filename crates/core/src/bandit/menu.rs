@@ -115,6 +115,7 @@ impl Menu {
                     column @ ..NO_COLUMN if !value.is_nan() => {
                         self.raw[place * self.width + usize::from(column)] += value;
                     }
+                    _ if value.is_nan() => self.bag.push(Token::present(batch.name_hash(name))),
                     _ => self.add_unusual(known, place, (name, batch.name_hash(name)), value),
                 }
             }
@@ -130,9 +131,6 @@ impl Menu {
 
     #[inline(never)]
     fn add_unusual(&mut self, known: &ActionColumns, place: usize, (name, hash): (usize, u32), value: f64) {
-        if value.is_nan() {
-            return self.bag.push(Token::present(hash));
-        }
         let column = &mut self.column_of_name[name];
         if *column == UNASKED {
             *column = known.hashes.iter().position(|&other| other == hash).map_or(NO_COLUMN, |at| at as u8);
@@ -153,7 +151,14 @@ impl Menu {
             }
             _ => {}
         }
-        push_sorted(&mut self.tokens, &mut self.bag);
+        // Categories that all differ, which is what a bag mostly holds, need only be put in order.
+        self.bag.sort_unstable_by_key(|token| token.hash);
+        match self.bag.iter().all(|token| token.value == 1.0)
+            && self.bag.is_sorted_by(|left, right| left.hash < right.hash)
+        {
+            true => self.tokens.append(&mut self.bag),
+            false => push_sorted(&mut self.tokens, &mut self.bag),
+        }
     }
 }
 

@@ -44,7 +44,11 @@ fn descend(
         descend(part, deeper, name, visit).map(|()| name.truncate(length))
     };
     for (key, member) in value.members() {
-        if dialect != Dialect::Loose || !key.starts_with('_') || key == TEXT {
+        if dialect == Dialect::Loose && key.starts_with('_') && key != TEXT || member.is_null() {
+            continue;
+        } else if length == 0 && !member.is_object() && !member.is_list() {
+            visit(key.trim(), member, false)?;
+        } else {
             under(key, member, name, visit)?;
         }
     }

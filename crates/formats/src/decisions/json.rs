@@ -6,6 +6,7 @@ use eddy_core::{Block, Kind};
 
 use super::features::{Dialect, TEXT, flatten};
 use super::offering::{Offering, Outcome, refuse, within_limit};
+use super::parts::{Parts, label_of_dsjson, number};
 use super::tree::{Json, Tree};
 use super::{ACTION, ID, PROBABILITY, REWARD};
 use crate::chunks::Chunk;
@@ -15,102 +16,6 @@ use crate::sink::{Refusal, Sink};
 use crate::value::is_missing;
 use crate::vw::WEIGHT;
 use crate::write::NOTES;
-
-/// Marks one of Eddy's own lines whose features are to be read as DSJSON's are.
-pub const LOOSE: &str = "_loose";
-/// Holds what DSJSON has no key for.
-pub const EXTRAS: &str = "_eddy";
-const RESERVED: [&str; 5] = [ACTION, REWARD, PROBABILITY, ID, WEIGHT];
-
-/// Where a line keeps its parts.
-#[derive(Clone, Copy)]
-struct Parts<'a> {
-    line: Json<'a>,
-    context: Option<Json<'a>>,
-    actions: Option<Json<'a>>,
-    /// The object with the keys of Eddy's own.
-    own: Option<Json<'a>>,
-    is_dsjson: bool,
-    is_loose: bool,
-}
-
-impl<'a> Parts<'a> {
-    /// `None` for a table's row.
-    fn of(line: Json<'a>) -> Option<Self> {
-        if let Some((context, actions)) =
-            line.get("c").and_then(|context| Some((context, context.get("_multi")?)))
-        {
-            let (context, actions, own) = (Some(context), Some(actions), line.get(EXTRAS));
-            return Some(Self { line, context, actions, own, is_dsjson: true, is_loose: true });
-        }
-        let (actions, is_loose) = (Some(line.get("actions")?), line.get(LOOSE).is_some());
-        Some(Self {
-            line,
-            context: line.get("context"),
-            actions,
-            own: Some(line),
-            is_dsjson: false,
-            is_loose,
-        })
-    }
-
-    fn own(&self, key: &str) -> Option<Json<'a>> {
-        self.own?.get(key)
-    }
-
-    /// What the decision led to. It is always in Eddy's own words.
-    fn next(&self) -> Option<Self> {
-        let line = self.own("next")?;
-        let (context, actions, is_loose) =
-            (line.get("context"), line.get("actions"), self.is_loose && !self.is_dsjson);
-        Some(Self { line, context, actions, own: None, is_dsjson: false, is_loose })
-    }
-
-    /// Visits the context's values, each with its column's name and whether it is a tag.
-    fn each_value(
-        &self,
-        mut visit: impl FnMut(&str, Json, bool) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
-        let Some(context) = self.context else { return Ok(()) };
-        if !(context.is_object() || self.is_loose && context.is_list()) {
-            return refuse("its context is not an object");
-        }
-        let dialect = if self.is_loose { Dialect::Loose } else { Dialect::Columns };
-        flatten(context, dialect, &mut String::new(), &mut |name, value, is_tag| match RESERVED
-            .contains(&name)
-            || NOTES.contains(&name)
-        {
-            true => visit(&format!("context.{name}"), value, is_tag),
-            false => visit(name, value, is_tag),
-        })
-    }
-
-    fn id(&self) -> Option<Json<'a>> {
-        self.line.get(if self.is_dsjson { "EventId" } else { "id" })
-    }
-
-    fn weight(&self) -> Result<Option<f64>, Refusal> {
-        match (number(self.line, "pdrop")?.filter(|&dropped| dropped != 0.0), self.own) {
-            (Some(dropped @ 0.0..1.0), _) => Ok(Some(1.0 / (1.0 - dropped))),
-            (Some(_), _) => refuse("`pdrop` must be at least 0, and below 1"),
-            (None, own) => own.map_or(Ok(None), |own| number(own, WEIGHT)),
-        }
-    }
-}
-
-fn number(object: Json, key: &str) -> Result<Option<f64>, Refusal> {
-    let read = |value: Json| match value.number() {
-        Some(number) => within_limit(key, number),
-        None => refuse(format!("`{key}` is not a number")),
-    };
-    object.get(key).map(read).transpose()
-}
-
-fn spelled(value: Json) -> String {
-    let mut text = String::new();
-    value.spell(&mut text);
-    text
-}
 
 fn each_cell_of_row(
     line: Json,
@@ -144,18 +49,18 @@ impl DecisionLines {
         let (line, mut cells) = (self.tree.parse(line).ok()?, Vec::new());
         let Some(parts) = Parts::of(line) else {
             let read = each_cell_of_row(line, |name, value| {
-                cells.push((name.into(), spelled(value).trim().into()));
+                cells.push((name.into(), value.spelled().trim().into()));
                 Ok(())
             });
             return read.ok().map(|()| Cells(cells));
         };
-        cells.push((ID.into(), parts.id().map(spelled).unwrap_or_default()));
+        cells.push((ID.into(), parts.id().map(Json::spelled).unwrap_or_default().into()));
         cells.extend(parts.weight().ok()?.map(|weight| (WEIGHT.into(), weight.to_string())));
         for parts in [parts].into_iter().chain(parts.next()) {
             let add = |name: &str, value: Json, is_tag: bool| {
                 // In this dialect a string is a category, however much it looks like a number.
                 let is_category = parts.is_loose && value.text().is_some_and(|text| !is_missing(text.trim()));
-                let text = format!("{}{}", if is_category { "'" } else { "" }, spelled(value).trim());
+                let text = format!("{}{}", if is_category { "'" } else { "" }, value.spelled().trim());
                 cells.extend((!is_tag).then(|| (name.into(), text)));
                 Ok(())
             };
@@ -191,6 +96,14 @@ impl Reader {
         self.cells.clear();
     }
 
+    /// Adds a cell's text, and returns where it starts.
+    fn spell(&mut self, spell: impl FnOnce(&mut String)) -> usize {
+        self.cells.push(' ');
+        let start = self.cells.len();
+        spell(&mut self.cells);
+        start
+    }
+
     fn put(
         &mut self,
         name: &str,
@@ -198,9 +111,7 @@ impl Reader {
         sink: &Sink,
         block: &mut Block,
     ) -> Result<(), Refusal> {
-        self.cells.push(' ');
-        let start = self.cells.len();
-        spell(&mut self.cells);
+        let start = self.spell(spell);
         self.row.put_named(sink, name, (&self.cells, start), block)
     }
 
@@ -226,11 +137,15 @@ impl Reader {
             if !(parts.is_loose
                 && (is_tag || is_misfit || place.is_some_and(|place| self.row.has(sink, place))))
             {
-                return self.put(name, |cell| value.spell(cell), sink, block);
+                let start = self.spell(|cell| value.spell(cell));
+                return match place {
+                    Some(place) => self.row.put(sink, place, start..self.cells.len()),
+                    None => self.row.put_named(sink, name, (&self.cells, start), block),
+                };
             }
             // This dialect has no columns, so what does not fit one is kept beside them.
             let name =
-                value.number().map_or_else(|| format!("{name}={}", spelled(value).trim()), |_| name.into());
+                value.number().map_or_else(|| format!("{name}={}", value.spelled().trim()), |_| name.into());
             let size = within_limit(&name, value.number().unwrap_or(1.0))?;
             block.sparse.names.push(name.as_bytes());
             block.sparse.values.push(size);
@@ -281,8 +196,9 @@ impl Reader {
             // Personalizer repeats the tag as a feature, which an id is already.
             let repeated = action.get("i").and_then(|identity| identity.get("id"));
             (id, cost) = (action.get("_tag").or(repeated), number(action, "_cost")?);
-            let is_identity =
-                |key: &str| key == "i" && repeated.map(spelled) == id.map(spelled) && id.is_some();
+            let is_identity = |key: &str| {
+                key == "i" && repeated.map(Json::spelled) == id.map(Json::spelled) && id.is_some()
+            };
             for (key, value) in action.members().filter(|(key, _)| !key.starts_with('_') || *key == TEXT) {
                 if !is_identity(key) {
                     key.trim().clone_into(&mut self.name);
@@ -347,7 +263,7 @@ impl Reader {
 
         let (offering, offers) = (&self.offerings[0], &mut block.offers);
         let place = |key: &str| {
-            parts.own(key).map(|id| offering.place_of(offers, key, spelled(id).as_bytes())).transpose()
+            parts.own(key).map(|id| offering.place_of(offers, key, id.spelled().as_bytes())).transpose()
         };
         let own_number = |key| parts.own.map_or(Ok(None), |own| number(own, key));
         let mut decision = Decision {
@@ -389,38 +305,4 @@ impl Reader {
         block.close_row();
         Ok(block.rows() as u32 - 1)
     }
-}
-
-fn label_of_dsjson(
-    line: Json,
-    offering: &Offering,
-    offers: &mut Offers,
-    decision: &mut Decision,
-    outcome: &mut Outcome,
-) -> Result<(), Refusal> {
-    let actions = offering.actions(offers);
-    let count = actions.len() as f64;
-    let place =
-        |place: f64| Some(place as u32).filter(|_| (0.0..count).contains(&place) && place.fract() == 0.0);
-    // `a` counts from 1 and has the shown action first, and `p` follows it.
-    let ranked =
-        || line.get("a").into_iter().flat_map(Json::items).map(|action| action.number().map(|a| a - 1.0));
-    for (action, chance) in ranked().zip(line.get("p").into_iter().flat_map(Json::items)) {
-        action.and_then(place).inspect(|&place| actions[place as usize].chance = chance.number());
-    }
-    let from_one = number(line, "_label_Action")?.map(|action| action - 1.0);
-    let Some(shown) = number(line, "_labelIndex")?.or(from_one).or(ranked().next().flatten()) else {
-        outcome.reward = number(line, "_label_cost")?;
-        return Ok(());
-    };
-    let Some(shown) = place(shown) else {
-        return refuse("the action that it says was shown is not in `_multi`");
-    };
-    let action = &actions[shown as usize];
-    let reward = number(line, "_label_cost")?.map(|cost| action.cost.unwrap_or(0.0) - cost);
-    let is_skipped = line.get("_skipLearn").and_then(Json::flag) == Some(true);
-    decision.shown = Some(shown);
-    outcome.reward = outcome.reward.or(reward).filter(|_| !is_skipped);
-    outcome.probability = number(line, "_label_probability")?.or(action.chance);
-    Ok(())
 }

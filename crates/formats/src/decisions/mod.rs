@@ -3,7 +3,8 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `offering` | Puts a decision's actions into a block, and checks it |
-//! | `json`, `tree`, `features` | Eddy's own lines and DSJSON; a parsed line; nested values as named features |
+//! | `json`, `parts` | Eddy's own lines and DSJSON; where each keeps what |
+//! | `tree`, `features` | A parsed line; nested values as named features |
 //! | [`write`] | Both of those, from a block |
 //!
 //! VW's `cb_adf` is read in `vw/adf.rs`.
@@ -11,14 +12,15 @@
 mod features;
 mod json;
 mod offering;
+mod parts;
 mod tree;
 pub mod write;
 
 use eddy_core::spec::Options;
 
 pub(crate) use json::DecisionLines;
-pub use json::LOOSE;
 pub(crate) use offering::{Offering, Outcome};
+pub use parts::LOOSE;
 
 /// What a log's columns are called unless the spec says otherwise. A context that uses one of these
 /// names has it as `context.NAME`.

@@ -1,7 +1,7 @@
 //! One parsed line of JSON, in buffers that are reused. A decision's parts are read in an order of our own.
 
+use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
@@ -10,12 +10,19 @@ enum Node {
     Null,
     Flag(bool),
     /// A whole number keeps all its digits, since it may be an id.
-    Whole(i128),
+    Whole(u64),
+    Negative(i64),
     Number(f64),
-    Text(Range<usize>),
+    Text(u32, u32),
     /// With the index after their last part. An object's parts are its keys and values in turn.
-    List(usize),
-    Object(usize),
+    List(u32),
+    /// Also with the [`shape`] of each key, so that looking for one that it lacks is quick.
+    Object(u32, u64),
+}
+
+#[inline(always)]
+fn shape(key: &[u8]) -> u64 {
+    1 << ((11 * key.len() + usize::from(key.last().copied().unwrap_or(0))) % 64)
 }
 
 #[derive(Debug, Clone, Default)]
@@ -74,11 +81,11 @@ impl<'de> Visitor<'de> for &mut Tree {
     }
 
     fn visit_u64<E: Error>(self, number: u64) -> Result<(), E> {
-        self.push(Node::Whole(number.into()))
+        self.push(Node::Whole(number))
     }
 
     fn visit_i64<E: Error>(self, number: i64) -> Result<(), E> {
-        self.push(Node::Whole(number.into()))
+        self.push(Node::Negative(number))
     }
 
     fn visit_f64<E: Error>(self, number: f64) -> Result<(), E> {
@@ -88,24 +95,26 @@ impl<'de> Visitor<'de> for &mut Tree {
     #[inline]
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
         self.text.push_str(text);
-        self.push(Node::Text(self.text.len() - text.len()..self.text.len()))
+        self.push(Node::Text((self.text.len() - text.len()) as u32, self.text.len() as u32))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let at = self.nodes.len();
         self.nodes.push(Node::Null);
         while items.next_element_seed(&mut *self)?.is_some() {}
-        self.nodes[at] = Node::List(self.nodes.len());
+        self.nodes[at] = Node::List(self.nodes.len() as u32);
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let at = self.nodes.len();
+        let (at, mut shapes, mut start) = (self.nodes.len(), 0, self.text.len());
         self.nodes.push(Node::Null);
         while members.next_key_seed(&mut *self)?.is_some() {
+            shapes |= shape(&self.text.as_bytes()[start..]);
             members.next_value_seed(&mut *self)?;
+            start = self.text.len();
         }
-        self.nodes[at] = Node::Object(self.nodes.len());
+        self.nodes[at] = Node::Object(self.nodes.len() as u32, shapes);
         Ok(())
     }
 }
@@ -118,7 +127,7 @@ impl<'a> Json<'a> {
 
     #[inline(always)]
     fn end(self) -> usize {
-        if let Node::List(end) | Node::Object(end) = *self.node() { end } else { self.at + 1 }
+        if let Node::List(end) | Node::Object(end, _) = *self.node() { end as usize } else { self.at + 1 }
     }
 
     #[inline(always)]
@@ -136,7 +145,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn is_object(self) -> bool {
-        matches!(self.node(), Node::Object(_))
+        matches!(self.node(), Node::Object(..))
     }
 
     pub fn is_null(self) -> bool {
@@ -149,17 +158,26 @@ impl<'a> Json<'a> {
 
     pub fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
         let mut parts = self.parts(self.is_object());
-        std::iter::from_fn(move || Some((parts.next()?.text()?, parts.next()?)))
+        std::iter::from_fn(
+            #[inline(always)]
+            move || Some((parts.next()?.text()?, parts.next()?)),
+        )
     }
 
     /// Null is the same as absent.
+    #[inline(always)]
     pub fn get(self, key: &str) -> Option<Self> {
+        matches!(self.node(), Node::Object(_, shapes) if shapes & shape(key.as_bytes()) != 0).then_some(())?;
         self.members().find(|(name, _)| *name == key).map(|(_, value)| value).filter(|value| !value.is_null())
     }
 
     #[inline(always)]
     pub fn text(self) -> Option<&'a str> {
-        if let Node::Text(span) = self.node() { Some(&self.tree.text[span.clone()]) } else { None }
+        if let &Node::Text(start, end) = self.node() {
+            Some(&self.tree.text[start as usize..end as usize])
+        } else {
+            None
+        }
     }
 
     pub fn flag(self) -> Option<bool> {
@@ -169,12 +187,23 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub fn number(self) -> Option<f64> {
         match *self.node() {
-            Node::Whole(number) => {
-                Some(i64::try_from(number).map_or_else(|_| number as f64, |small| small as f64))
-            }
+            Node::Whole(number) => Some(number as f64),
+            Node::Negative(number) => Some(number as f64),
             Node::Number(number) => Some(number),
             _ => None,
         }
+    }
+
+    /// A plain value as a cell would spell it.
+    pub fn spelled(self) -> Cow<'a, str> {
+        let mut text = String::new();
+        self.text().map_or_else(
+            || {
+                self.spell(&mut text);
+                text.into()
+            },
+            Cow::Borrowed,
+        )
     }
 
     /// Appends a plain value as a cell would spell it.
@@ -182,6 +211,7 @@ impl<'a> Json<'a> {
         match self.node() {
             Node::Flag(flag) => out.push_str(if *flag { "true" } else { "false" }),
             &Node::Whole(number) => out.push_str(itoa::Buffer::new().format(number)),
+            &Node::Negative(number) => out.push_str(itoa::Buffer::new().format(number)),
             &Node::Number(number) => out.push_str(zmij::Buffer::new().format(number)),
             _ => out.push_str(self.text().unwrap_or_default()),
         }

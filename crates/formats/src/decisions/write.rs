@@ -6,7 +6,7 @@ use eddy_core::offers::Action;
 use eddy_core::{Block, Kind};
 use serde_json::{Map, Value as Json, json};
 
-use super::json::EXTRAS;
+use super::parts::EXTRAS;
 use super::{ACTION, ID, PROBABILITY, REWARD};
 use crate::vw::WEIGHT;
 use crate::write::{SPARSE, Value, sparse_features, value};

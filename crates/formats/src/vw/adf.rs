@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use eddy_core::Block;
 use eddy_core::block::Place;
+use eddy_core::features::{hash_word, short_word};
 use eddy_core::offers::{Decision, Offers};
 use fearless_simd::{Fallback, Simd};
 use memchr::memchr_iter;
@@ -20,6 +21,7 @@ use crate::value::{is_missing, plain_number};
 use crate::write::shortened;
 
 const SHARED: &[u8] = b"shared";
+const CATEGORY_BITS: u32 = 10;
 
 #[derive(Debug, Clone, Default)]
 pub struct Adf {
@@ -40,6 +42,8 @@ struct Actions {
     /// The numeric feature that each place in a line held last time, with its name's index as its place.
     recent: Vec<Recent>,
     position: usize,
+    /// Short categories met lately, each in the slot of its hash, with its namespace and its name's index.
+    categories: Vec<(u128, u128, u32)>,
     joined: Vec<u8>,
 }
 
@@ -94,10 +98,10 @@ fn outcome_of(bytes: &[u8], label: Range<usize>) -> Result<Outcome, Refusal> {
         let label = shortened(&String::from_utf8_lossy(&bytes[label.clone()]), 60);
         Refusal::Other(format!("its label `{label}` is not ACTION:COST:PROBABILITY"))
     };
-    let mut parts = bytes[label.clone()].splitn(3, |&byte| byte == b':');
+    let mut parts = bytes[label.clone()].splitn(3, |&byte| byte == b':').skip(1);
     let mut number =
         || parts.next().map(|part| plain_number(part, 0..part.len(), b'.').ok_or_else(refusal)).transpose();
-    let (_, cost, probability) = (number()?, number()?, number()?);
+    let (cost, probability) = (number()?, number()?);
     Ok(Outcome { reward: cost.map(|cost| -cost), probability })
 }
 
@@ -130,6 +134,8 @@ impl Adf {
         self.vw.index(chunk.bytes());
         self.actions.offering.start();
         self.actions.recent.clear();
+        self.actions.categories.clear();
+        self.actions.categories.resize(1 << CATEGORY_BITS, (0, 0, 0));
         fearless_simd::dispatch!(eddy_core::simd::level(), simd => self.parse_blocks(simd, chunk, sink, block));
     }
 
@@ -307,7 +313,7 @@ impl Parts for Actions {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn feature(
         &mut self,
         _: impl Simd,
@@ -316,8 +322,40 @@ impl Parts for Actions {
         source: &[u8],
         value: Option<Range<usize>>,
     ) -> Result<(), Refusal> {
-        if value.as_ref().is_some_and(Range::is_empty) {
+        let word = short_word(names, name.clone())
+            .filter(|&word| word != 0 && value.is_none() && namespace.scale == 1.0);
+        let Some((word, prefix)) = word.zip(short_word(&namespace.prefix.bytes, 0..namespace.prefix.length))
+        else {
+            self.add(namespace, (names, name), source, value);
             return Ok(());
+        };
+        let slot = (hash_word(prefix as u64, names, name.clone()) >> (32 - CATEGORY_BITS)) as usize;
+        match self.categories[slot] {
+            (known, under, index) if (known, under) == (word, prefix) => {
+                self.offers.features.push(index);
+                self.numbers.push((0, 0));
+                self.position += 1;
+            }
+            _ => {
+                self.add(namespace, (names, name), source, None);
+                self.categories[slot] = (word, prefix, self.offers.features[self.offers.features.len() - 1]);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Actions {
+    #[inline(never)]
+    fn add(
+        &mut self,
+        namespace: &Namespace,
+        (names, name): Name,
+        source: &[u8],
+        value: Option<Range<usize>>,
+    ) {
+        if value.as_ref().is_some_and(Range::is_empty) {
+            return;
         }
         self.joined.clear();
         self.joined.extend_from_slice(&namespace.prefix.bytes[..namespace.prefix.length]);
@@ -327,10 +365,9 @@ impl Parts for Actions {
         self.scaled.extend((namespace.scale != 1.0).then_some((self.numbers.len(), namespace.scale)));
         self.numbers.push(value.clone().map_or((0, 0), |value| (value.start as u32, value.end as u32)));
         let is_spelled_out = value.is_some() && std::ptr::eq(names, source);
-        let window = source[name.start..].first_chunk().filter(|_| is_spelled_out);
+        let window = names[name.start..].first_chunk().filter(|_| is_spelled_out);
         let recent = Recent::of(window, name.len(), &namespace.prefix, Place::Number(index as usize));
         recent.inspect(|recent| recent.remember(&mut self.recent, self.position));
         self.position += 1;
-        Ok(())
     }
 }

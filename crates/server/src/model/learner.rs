@@ -177,7 +177,8 @@ impl Learner {
             && let Some(closing) = desk.take_due(self.opened().ok()?.stored.ledger().windows_closed)
         {
             self.attempt(|open| open.learn_closed(&closing)).ok()?;
-            closed = Some((closing.end, closed.map_or(0, |(_, unrewarded)| unrewarded) + closing.unrewarded));
+            closed =
+                Some((closing.end, closed.map_or(0, |(_, unrewarded)| unrewarded) + closing.unrewarded()));
         }
         closed
     }

@@ -16,6 +16,7 @@ const SYNC_BEHIND_BYTES: u64 = 8 << 20;
 
 struct SyncJob {
     segment: Arc<File>,
+    mark_file: Arc<File>,
     /// The segment's path, if its name is not yet durable.
     new_name: Option<PathBuf>,
     mark: Mark,
@@ -25,12 +26,15 @@ struct SyncJob {
 pub struct Journal {
     dir: ModelDir,
     segment: Arc<File>,
+    mark_file: Arc<File>,
     segment_start: u64,
     segment_is_new: bool,
     /// What the mark will say once all that is written has been synced.
     written: Mark,
     durable: Option<Mark>,
     requested: u64,
+    /// The thread may not have finished what it was given.
+    is_behind: bool,
     /// Frames that have their positions, and are not in the file yet.
     staged: Vec<u8>,
     /// Both are gone after a failure, since nobody knows then what the file holds.
@@ -88,13 +92,15 @@ impl Journal {
         let mut journal = Self {
             dir: dir.clone(),
             segment: Arc::new(segment),
+            mark_file: Arc::new(mark_file),
             segment_start,
             segment_is_new: old_mark != Some(end),
             written: end,
             durable: old_mark,
             requested: end.synced,
+            is_behind: false,
             staged: Vec::new(),
-            syncer: Some((jobs, thread::spawn(move || sync_each(queue, mark_file)))),
+            syncer: Some((jobs, thread::spawn(move || queue.into_iter().try_for_each(SyncJob::run)))),
             _lock: lock,
         };
         journal.sync()?;
@@ -171,20 +177,37 @@ impl Journal {
 
     /// Returns once every frame so far is on disk.
     pub fn sync(&mut self) -> Result<(), StoreError> {
-        if self.durable != Some(self.written) {
+        if self.durable == Some(self.written) {
+            return Ok(());
+        } else if self.is_behind || self.syncer.is_none() {
             let (done, wait) = mpsc::channel();
             self.request_sync(Some(done))?;
             wait.recv().map_err(|_| self.failure())?;
-            self.durable = Some(self.written);
+        } else if let Err(cause) = self.job(None)?.run() {
+            // With nothing for the thread to finish first, waking it would only add to the wait.
+            self.failure();
+            return Err(cause).at(&self.path());
         }
+        (self.durable, self.is_behind) = (Some(self.written), false);
         Ok(())
     }
 
-    fn request_sync(&mut self, done: Option<mpsc::Sender<()>>) -> Result<(), StoreError> {
+    fn job(&mut self, done: Option<mpsc::Sender<()>>) -> Result<SyncJob, StoreError> {
         self.write(&[])?;
-        let new_name = std::mem::take(&mut self.segment_is_new).then(|| self.path());
-        let job = SyncJob { segment: self.segment.clone(), new_name, mark: self.written, done };
         self.requested = self.position();
+        let new_name = std::mem::take(&mut self.segment_is_new).then(|| self.path());
+        Ok(SyncJob {
+            segment: self.segment.clone(),
+            mark_file: self.mark_file.clone(),
+            new_name,
+            mark: self.written,
+            done,
+        })
+    }
+
+    fn request_sync(&mut self, done: Option<mpsc::Sender<()>>) -> Result<(), StoreError> {
+        let job = self.job(done)?;
+        self.is_behind = true;
         let sent = self.syncer.as_ref().and_then(|(jobs, _)| jobs.send(job).ok());
         sent.ok_or_else(|| self.failure())
     }
@@ -226,14 +249,15 @@ impl Drop for Journal {
     }
 }
 
-fn sync_each(queue: mpsc::Receiver<SyncJob>, mut mark_file: File) -> io::Result<()> {
-    for job in queue {
-        job.segment.sync_data()?;
-        job.new_name.as_deref().map_or(Ok(()), files::sync_parent)?;
+impl SyncJob {
+    fn run(self) -> io::Result<()> {
+        self.segment.sync_data()?;
+        self.new_name.as_deref().map_or(Ok(()), files::sync_parent)?;
         // The mark itself is not synced. If it is lost, an older one is still true.
+        let mut mark_file = &*self.mark_file;
         mark_file.rewind()?;
-        mark_file.write_all(&codec::seal(&job.mark))?;
-        job.done.map(|done| done.send(()));
+        mark_file.write_all(&codec::seal(&self.mark))?;
+        self.done.map(|done| done.send(()));
+        Ok(())
     }
-    Ok(())
 }
