@@ -272,7 +272,10 @@ fn microsofts_own_client_changes_only_its_endpoint() {
 fn vowpal_wabbit_learns_from_the_dsjson_that_is_written() {
     let scratch = Scratch::default();
     let log = scratch.ok("simulate abc --events 3000 --explorer epsilon,epsilon=1 --format dsjson").stdout;
-    scratch.write("log.json", log);
+    let tagged = json!({ "actions": [{ "id": "a", "features": { "tags": ["red", "big"] } }, "b"], "action": "a", "probability": 0.5, "reward": 0 });
+    scratch.write("tagged.jsonl", tagged.to_string());
+    scratch.ok("learn m tagged.jsonl");
+    scratch.write("log.json", log + &scratch.ok("events m --format dsjson").stdout);
     let mut vw = Command::new("python3");
     let output = vw
         .args("-m vowpalwabbit -d log.json --dsjson --cb_explore_adf".split(' '))
@@ -282,5 +285,5 @@ fn vowpal_wabbit_learns_from_the_dsjson_that_is_written() {
     let said = String::from_utf8_lossy(&output.stderr);
     let loss: f64 =
         said.split("average loss = ").nth(1).and_then(|rest| rest.lines().next()?.parse().ok()).expect(&said);
-    assert!(said.contains("number of examples = 3000") && loss < -0.65, "{said}");
+    assert!(said.contains("number of examples = 3001") && loss < -0.65, "{said}");
 }

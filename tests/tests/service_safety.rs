@@ -138,6 +138,12 @@ fn each_limit_is_refused_by_name() {
 
     let deep = format!(r#"{{"features": {{"x": {}1{}}}}}"#, "[".repeat(20_000), "]".repeat(20_000));
     server.call("POST /v1/models/m/predict", &[], &deep).is(422, "limit of 16");
+    server
+        .post("learn", json!({"features": {"k".repeat(300): [1, 1]}, "target": 1}))
+        .is(422, "limit of 256 bytes");
+    server
+        .post("learn", json!({"features": {"k".repeat(2000): 1}, "target": 1}))
+        .is(422, "limit of 1024 bytes");
     let wide: serde_json::Value = (0..5000).map(|column| (format!("c{column}"), 1)).collect();
     server.post("learn", json!({"features": wide, "target": 1})).is(422, "4096");
     server

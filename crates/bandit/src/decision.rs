@@ -11,7 +11,7 @@ use eddy_core::offers::MAX_SLOTS;
 use eddy_core::{Batch, Model, Spec, Task};
 use eddy_formats::decisions::LOOSE;
 use eddy_formats::write::shortened;
-use eddy_formats::{Chunk, Parser};
+use eddy_formats::{Chunk, MAX_ROW_BYTES, Parser};
 use jiff::Timestamp;
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
@@ -178,7 +178,14 @@ impl Server<'_> {
             .map(|one| Slot { action: one.action, chances: one.chances, baseline: one.baseline })
             .collect();
         let (is_ranked, rollout) = (ask.top.is_some(), baseline.map(|(_, share)| share));
-        Ok(Decision { id, question, ids, slots, is_ranked, rollout, time, version: self.version })
+        let decision = Decision { id, question, ids, slots, is_ranked, rollout, time, version: self.version };
+        match decision.size() > MAX_ROW_BYTES {
+            true => unusable(format!(
+                "the request's size times `top` is past the limit of {} MiB",
+                MAX_ROW_BYTES >> 20
+            )),
+            false => Ok(decision),
+        }
     }
 
     /// Checks what an action led to now, since nobody is there to tell when its window closes.

@@ -8,6 +8,7 @@ use eddy_core::spec::{DateOrder, MAX_COLUMNS, NO_TARGET, Options, Setting};
 use eddy_core::{Kind, Spec, SpecError, Task, learners};
 
 use crate::parser::Cells;
+use crate::sink::MAX_NAME_BYTES;
 use crate::value::{DecimalMark, Notation, is_missing, ungroup};
 use crate::{InputError, decisions, jsonl, time, vw, write};
 
@@ -336,7 +337,11 @@ pub fn add_columns(
     is_vw: bool,
 ) -> Result<(), InputError> {
     for (name, values) in &sample.columns {
-        if values.is_empty() || spec.columns.contains_key(name) || (is_vw && name == vw::LABEL) {
+        if values.is_empty()
+            || name.len() > MAX_NAME_BYTES
+            || spec.columns.contains_key(name)
+            || (is_vw && name == vw::LABEL)
+        {
             continue;
         }
         let kind = kind_of_new_column(spec, name, &sample.values(name), notation);

@@ -11,7 +11,7 @@ use fearless_simd::Simd;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::chunks::Chunk;
+use crate::chunks::{Chunk, MAX_ROW_BYTES};
 use crate::named::NamedRow;
 use crate::names::Prefix;
 use crate::scan::{Line, Separators, after};
@@ -19,6 +19,37 @@ use crate::sink::{Refusal, Sink};
 use crate::write::{NOTES, SPARSE};
 
 pub const MAX_DEPTH: usize = 16;
+/// Every value inside a list or an object repeats its name, so a short line could flatten to a vast one.
+const MAX_PREFIX_BYTES: usize = 256;
+
+/// What is left of the bytes that one line's flattened names may take.
+#[derive(Debug, Clone, Copy)]
+pub struct NameBudget(usize);
+
+impl Default for NameBudget {
+    fn default() -> Self {
+        Self(MAX_ROW_BYTES)
+    }
+}
+
+impl NameBudget {
+    /// For a value inside the list or the object called `prefix`.
+    #[inline]
+    pub fn spend(&mut self, prefix: &str) -> Result<(), String> {
+        match self.0.checked_sub(prefix.len()) {
+            _ if prefix.len() > MAX_PREFIX_BYTES => Err(format!(
+                "it nests under a name that is longer than the limit of {MAX_PREFIX_BYTES} bytes"
+            )),
+            None => {
+                Err(format!("its nested names come to more than the limit of {} MiB", MAX_ROW_BYTES >> 20))
+            }
+            Some(left) => {
+                self.0 = left;
+                Ok(())
+            }
+        }
+    }
+}
 
 /// An object's members in order, repeats included.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -51,17 +82,19 @@ pub fn not_an_object(error: serde_json::Error) -> String {
 /// Each name in a line, with the text of its value.
 pub fn cells(line: &str) -> Result<Vec<(String, Cow<'_, str>)>, String> {
     let mut pending: Vec<_> = serde_json::from_str::<Members>(line).map_err(not_an_object)?.0;
-    let mut cells = Vec::new();
+    let (mut cells, mut budget) = (Vec::new(), NameBudget::default());
     for _ in 0..MAX_DEPTH {
         for (name, value) in std::mem::take(&mut pending) {
             let (name, json) = (name.trim(), value.get());
             match json.as_bytes()[0] {
                 b'{' => {
                     let Members(members) = serde_json::from_str(json).map_err(not_an_object)?;
+                    members.iter().try_for_each(|_| budget.spend(name))?;
                     pending.extend(members.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)));
                 }
                 b'[' => {
                     let items: Vec<&RawValue> = serde_json::from_str(json).map_err(not_an_object)?;
+                    items.iter().try_for_each(|_| budget.spend(name))?;
                     pending.extend(
                         items.into_iter().zip(0..).map(|(item, index)| (format!("{name}.{index}"), item)),
                     );

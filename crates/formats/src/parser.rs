@@ -12,7 +12,7 @@ use crate::csv::{self, Csv};
 use crate::decisions::DecisionLines;
 use crate::guess::kind_of_new_column;
 use crate::jsonl::{self, JsonLines};
-use crate::sink::{Refusal, Sink};
+use crate::sink::{MAX_NAME_BYTES, Refusal, Sink};
 use crate::value::{Notation, is_missing};
 use crate::vw::adf::Adf;
 use crate::vw::{self, Namespace, Parts, Vw};
@@ -184,7 +184,10 @@ impl Parser {
             let new: BTreeMap<_, _> = cells
                 .into_iter()
                 .filter(|(name, value)| {
-                    is_column(name) && !is_missing(value) && !spec.columns.contains_key(name)
+                    is_column(name)
+                        && name.len() <= MAX_NAME_BYTES
+                        && !is_missing(value)
+                        && !spec.columns.contains_key(name)
                 })
                 .collect();
             if spec.columns.len() + new.len() <= MAX_COLUMNS {

@@ -18,6 +18,8 @@ use crate::value::{Notation, is_long_plain_word, is_missing, is_plain_word, plai
 use crate::{Purpose, time, write};
 
 const MAX_LABEL_BYTES: usize = 256;
+/// A column's name is in every frame of the journal from then on.
+pub const MAX_NAME_BYTES: usize = 1024;
 
 /// Why a row does not go into the block.
 #[derive(Debug)]
@@ -356,6 +358,10 @@ impl Sink {
         let text = text(source, span)?;
         if is_missing(text) || (!self.spec.sparse && self.purpose == Purpose::Predict) {
             return Ok(());
+        } else if !self.spec.sparse && name.len() > MAX_NAME_BYTES {
+            return Err(Refusal::Other(format!(
+                "a name in it is longer than the limit of {MAX_NAME_BYTES} bytes"
+            )));
         } else if !self.spec.sparse {
             return Err(Refusal::NewColumn);
         }

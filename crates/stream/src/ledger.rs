@@ -101,8 +101,8 @@ pub enum Deed {
     Quarantine(EventSet, Filter),
     /// A quarantine of one incident's events.
     Answer(u64, EventSet),
-    /// A quarantine of everything since some moment.
-    Rollback(EventSet),
+    /// A quarantine of everything since some moment, with a filter for a bandit's open decisions.
+    Rollback(EventSet, Option<Filter>),
     Release(u64),
     Snapshot {
         pin: bool,
@@ -117,7 +117,12 @@ pub enum Deed {
 impl Deed {
     /// A filter that names no event by number can also match a prediction that waits for its label.
     pub(crate) fn standing_filter(&self) -> Option<&Filter> {
-        if let Deed::Quarantine(_, filter @ Filter { events: None, .. }) = self { Some(filter) } else { None }
+        match self {
+            Deed::Quarantine(_, filter @ Filter { events: None, .. }) | Deed::Rollback(_, Some(filter)) => {
+                Some(filter)
+            }
+            _ => None,
+        }
     }
 }
 
@@ -228,7 +233,7 @@ impl Ledger {
         };
         let cause = match deed {
             Deed::Quarantine(..) | Deed::Answer(..) => Cause::Quarantine,
-            Deed::Rollback(_) => Cause::Rollback,
+            Deed::Rollback(..) => Cause::Rollback,
             Deed::Release(_) => Cause::Release,
             Deed::Snapshot { .. } | Deed::Unpin(_) => Cause::Snapshot,
             Deed::Accept => Cause::Accept,
@@ -238,7 +243,7 @@ impl Ledger {
         let filter = deed.standing_filter().map(|filter| (filter.clone(), time));
         self.guard.note_quarantine(self.quarantines_made + 1, &deed, self.tally.events);
         match deed {
-            Deed::Quarantine(events, _) | Deed::Answer(_, events) | Deed::Rollback(events) => {
+            Deed::Quarantine(events, _) | Deed::Answer(_, events) | Deed::Rollback(events, _) => {
                 self.quarantines_made += 1;
                 let id = self.quarantines_made;
 

@@ -51,9 +51,14 @@ impl StoredModel {
         }
     }
 
+    /// Whether it is a bandit that has made decisions of its own, of which some may be open.
+    pub(crate) fn has_decisions(&self) -> bool {
+        self.ledger.spec.bandit.is_some() && self.dir.joins().exists()
+    }
+
     /// Quarantines everything since a version or a time. Other quarantines stay in force.
     pub fn rollback(&mut self, to: RollbackTo, request: &Request) -> Result<Change, Error> {
-        let (events, asked) = match to {
+        let (events, asked, filter) = match to {
             RollbackTo::Version(number) => {
                 let first = match self.version(number) {
                     Err(_) if number < self.ledger.versions[0].number => 0,
@@ -62,18 +67,24 @@ impl StoredModel {
                 if first <= self.ledger.base.place.events {
                     return Err(fold::beyond_horizon(&self.dir, &self.ledger));
                 }
-                (EventSet::range(first, self.ledger.tally.events), format!("rollback to version {number}"))
+                (
+                    EventSet::range(first, self.ledger.tally.events),
+                    format!("rollback to version {number}"),
+                    Filter::default(),
+                )
             }
             RollbackTo::Arrival(time) | RollbackTo::EventTime(time) => {
                 let since = Some(time.saturating_add(SignedDuration::from_micros(1)).unwrap_or(time));
                 let filter =
                     Filter { since, event_time: matches!(to, RollbackTo::EventTime(_)), ..Filter::default() };
-                (self.resolve(&filter)?, format!("rollback to {time}"))
+                (self.resolve(&filter)?, format!("rollback to {time}"), filter)
             }
         };
-        match events.count() {
-            0 => Ok(Change { redundant: true, ..Change::default() }),
-            _ => self.leave_out(Deed::Rollback, events, request, asked),
+        // A bandit's open decisions are its newest, and would bring back what is being undone.
+        let filter = self.has_decisions().then_some(filter);
+        match (events.count(), &filter) {
+            (0, None) => Ok(Change { redundant: true, ..Change::default() }),
+            _ => self.leave_out(|events| Deed::Rollback(events, filter), events, request, asked),
         }
     }
 

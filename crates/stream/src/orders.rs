@@ -293,6 +293,7 @@ impl Order {
     pub fn carry_out(&self, stored: &mut StoredModel) -> Result<(String, crate::report::Report), Error> {
         let ((dry_run, request), name) = (self.record(), stored.name().to_owned());
         let was_open: Vec<_> = stored.ledger().guard.open_incidents().map(|incident| incident.id).collect();
+        let made_before = stored.ledger().quarantines_made;
         let mut done = match self {
             Order::Quarantine(order) => order.carry_out(stored, &request)?,
             Order::Rollback(order) => order.carry_out(stored, &request)?,
@@ -339,6 +340,11 @@ impl Order {
                 done +=
                     &format!(" That closes incident {}, which a release will not open again.", incident.id);
             }
+        }
+        if stored.has_decisions()
+            && stored.ledger().in_force().any(|one| one.filter.is_some() && one.id > made_before)
+        {
+            done += " The open decisions that it covers are taken out as their windows close.";
         }
         let report = crate::report::Report { dry_run, ..stored.report()? };
         Ok((

@@ -63,9 +63,16 @@ fn scores(report: &Report) -> Vec<String> {
     if *scored == 0 {
         return vec!["No event has been scored yet.".into()];
     } else if metrics.0.is_empty() {
-        return vec![
-            "The policy's reward cannot be estimated without the probabilities that the actions had.".into(),
-        ];
+        let lacks_probabilities =
+            report.decisions.as_ref().is_some_and(|found| found.without_probability > 0);
+        let cause =
+            if lacks_probabilities { "has no probabilities" } else { "never tries what it would choose" };
+        let others = baselines.0.iter().flat_map(|(name, figures)| {
+            figures.0.iter().map(move |&(metric, value)| format!("{name}: {metric} {}", figure(value)))
+        });
+        return others
+            .chain([format!("The policy's reward cannot be estimated, since the log {cause}.")])
+            .collect();
     }
     let mut columns: Vec<(String, &Named<f64>)> = vec![("model".into(), metrics)];
     columns.extend(baselines.0.iter().map(|(name, figures)| (name.to_string(), figures)));
@@ -101,6 +108,13 @@ fn scores(report: &Report) -> Vec<String> {
     let (overall, recent) = (report.overall.unbeaten(), report.recent.unbeaten());
     let losing_to = |names: &[&str]| names.iter().map(describe).collect::<Vec<_>>().join(", or ");
     lines.push(match (&overall[..], &recent[..]) {
+        _ if baselines.get("rule").is_some()
+            && baselines.get("logged").is_none()
+            && report.decisions.is_some() =>
+        {
+            "`model` is what was served, the rule's share included. The rollout's line compares the two."
+                .into()
+        }
         ([], []) => "The model beats every baseline.".into(),
         ([], recent) => {
             format!("The model beats every baseline overall, but lately does not beat {}.", losing_to(recent))

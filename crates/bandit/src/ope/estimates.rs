@@ -12,6 +12,8 @@ const FEWEST_EFFECTIVE: f64 = 100.0;
 const FEWEST_EFFECTIVE_REWARDS: f64 = 10.0;
 /// The most of a policy's choices that may be ones which the log never makes.
 const MOST_UNSEEN: f64 = 0.05;
+/// In standard errors.
+const BEYOND_CHANCE: f64 = 4.0;
 const NORMAL_95: f64 = 1.96;
 
 /// A decision's terms: the ratio of probabilities; that times the reward, and times the reward's
@@ -74,6 +76,9 @@ pub struct Counts {
     pub direct: f64,
     #[serde(skip)]
     pub barred: f64,
+    /// The lowest and the highest reward.
+    #[serde(skip)]
+    pub range: Option<(f64, f64)>,
 }
 
 /// A mean reward, with its 95% interval.
@@ -122,7 +127,7 @@ fn doubts(sums: &Sums, counts: &Counts, effective: f64) -> Vec<String> {
             .then(|| format!("the estimates rest on about {rewards:.0} rewards that are not zero")),
         (barred > MOST_UNSEEN)
             .then(|| format!("{:.0}% of the policy's choices had no chance of being shown", 100.0 * barred)),
-        (barred <= MOST_UNSEEN && (weight - 1.0).abs() > MOST_UNSEEN.max(4.0 * error)).then(|| {
+        (barred <= MOST_UNSEEN && (weight - 1.0).abs() > MOST_UNSEEN.max(BEYOND_CHANCE * error)).then(|| {
             format!("the weights average {weight:.2} and not 1, so the probabilities are wrong or the log never tries what the policy would")
         }),
         (counts.clipped > 0).then(|| {
@@ -175,12 +180,21 @@ impl Evaluation {
     }
 
     fn weigh(&mut self, sums: &Sums) {
-        let ((weight, _), ips) = (sums.mean([1.0, 0.0, 0.0, 0.0, 0.0]), sums.mean([0.0, 1.0, 0.0, 0.0, 0.0]));
+        let ((weight, error), ips) =
+            (sums.mean([1.0, 0.0, 0.0, 0.0, 0.0]), sums.mean([0.0, 1.0, 0.0, 0.0, 0.0]));
+        // What the log never tries could have brought any reward.
+        let shortfall = if 1.0 - weight > BEYOND_CHANCE * error { 1.0 - weight } else { 0.0 };
+        let (unseen, (low, high)) = (
+            shortfall.max(self.counts.barred / self.counts.decisions as f64),
+            self.counts.range.unwrap_or_default(),
+        );
+        let widened =
+            |(value, error): (f64, f64)| Estimate::from((value, error + unseen * (high - low) / NORMAL_95));
         let (robust, (direct, _)) =
-            (Estimate::from(sums.mean([0.0, 0.0, 1.0, 1.0, 0.0])), sums.mean([0.0, 0.0, 0.0, 1.0, 0.0]));
+            (widened(sums.mean([0.0, 0.0, 1.0, 1.0, 0.0])), sums.mean([0.0, 0.0, 0.0, 1.0, 0.0]));
         let normalised = ips.0 / weight;
         let snips = (weight > 0.0)
-            .then(|| (normalised, sums.mean([-normalised, 1.0, 0.0, 0.0, 0.0]).1 / weight).into());
+            .then(|| widened((normalised, sums.mean([-normalised, 1.0, 0.0, 0.0, 0.0]).1 / weight)));
         // A model's own spread says nothing of its bias, which only the weighted estimates can show.
         let direct = Estimate {
             value: direct,
@@ -188,7 +202,7 @@ impl Evaluation {
             high: robust.high.map(|high| high.max(direct)),
         };
         let all = [
-            ("ips", Some(ips.into())),
+            ("ips", Some(widened(ips))),
             ("snips", snips),
             ("direct", Some(direct)),
             ("doubly_robust", Some(robust)),
@@ -196,7 +210,7 @@ impl Evaluation {
         self.estimates =
             Named(all.into_iter().filter_map(|(name, estimate)| Some((name, estimate?))).collect());
         self.logged = Some(sums.mean([0.0, 0.0, 0.0, 0.0, 1.0]).into());
-        self.gain = Some(sums.mean([0.0, 0.0, 1.0, 1.0, -1.0]).into());
+        self.gain = Some(widened(sums.mean([0.0, 0.0, 1.0, 1.0, -1.0])));
         self.effective_sample_size =
             if weight > 0.0 { sums.terms[0][0] * sums.terms[0][0] / sums.products[0][0] } else { 0.0 };
         self.mean_weight = Some(weight);

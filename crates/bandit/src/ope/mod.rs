@@ -131,6 +131,8 @@ impl Observer for Evaluator {
         let counts = &mut self.counts;
         (counts.decisions, counts.direct, counts.barred) =
             (counts.decisions + 1, counts.direct + direct, counts.barred + barred);
+        counts.range =
+            Some(counts.range.map_or((reward, reward), |(low, high)| (low.min(reward), high.max(reward))));
         let Some(logged) = block.probability(row) else {
             counts.without_probability += 1;
             return Ok(());

@@ -56,14 +56,16 @@ fn guarded(seed: u64, rounds: u64, rate: impl Fn(u64, u64, u64) -> f64) -> (Stor
 
 #[test]
 fn a_dead_reward_feed_is_taken_out() {
-    for (seed, best, dead) in [(1, 0.9, 6001..7001), (2, 0.3, 6001..7001), (3, 0.05, 10_001..13_001)] {
+    for (seed, best, dead) in
+        [(0, 1.0, 6001..7001), (1, 0.9, 6001..7001), (2, 0.3, 6001..7001), (3, 0.05, 10_001..13_001)]
+    {
         let rate = |round, segment, action| {
             if dead.contains(&round) {
                 0.0
             } else if action == segment {
                 best
             } else {
-                best / 3.0
+                best / 3.0 * f64::from(u8::from(best < 1.0))
             }
         };
         let (state, _) = guarded(seed, dead.end + 3000, rate);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use eddy_bandit::{Ask, Bandit, Receipt, Reward, Store};
 use eddy_store::ModelDir;
 use eddy_stream::orders::Listing;
-use eddy_stream::{Filter, Request};
+use eddy_stream::{Change, Error, Filter, Request, RollbackTo, StoredModel};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -104,6 +104,26 @@ fn summed_rewards_make_one_update_and_a_retry_is_added_once() {
 }
 
 #[test]
+fn a_decision_that_was_answered_is_learned_whatever_the_columns_have_become() {
+    let mut shop = Shop::new(json!({}));
+    let seen =
+        |from: usize| (from..from + 2500).map(|item| (format!("sku{item}"), json!(item))).collect::<Value>();
+    let contexts = [
+        json!({ "zip": "12345", "when": "2027-01-04" }),
+        json!({ "zip": "SW1A", "when": "soon", "size": "1e200" }),
+        json!({ "context": { "action": 1 }, "action": "z", "likes": ["tea", "jam"] }),
+        json!({ "seen": seen(0) }),
+        json!({ "seen": seen(2500) }),
+    ];
+    for (id, context) in contexts.into_iter().enumerate() {
+        shop.bandit.decide(&ask(id, context, json!(["a", "b"]))).unwrap();
+    }
+    shop.wait(10);
+    let report = shop.bandit.report().unwrap();
+    assert_eq!((report.learned, report.rejected), (5, 0));
+}
+
+#[test]
 fn each_slot_has_its_own_reward() {
     let mut shop = Shop::new(json!({}));
     let list = shop.bandit.decide(&Ask { top: Some(3), ..ask("l", json!({}), json!([1, 2, 3, 4])) }).unwrap();
@@ -135,17 +155,20 @@ fn downtime_does_not_count_against_a_window() {
 }
 
 #[test]
-fn a_quarantine_by_time_goes_by_when_decisions_were_made_and_takes_open_ones() {
+fn a_quarantine_or_a_rollback_goes_by_when_decisions_were_made_and_takes_open_ones() {
+    undo_since(|stored, since| {
+        stored.quarantine(&Filter { since: Some(since), ..Filter::default() }, &Request::default())
+    });
+    undo_since(|stored, since| stored.rollback(RollbackTo::Arrival(since), &Request::default()));
+}
+
+fn undo_since(undo: impl Fn(&mut StoredModel, Timestamp) -> Result<Change, Error>) {
     let mut shop = Shop::new(json!({}));
     for id in ["early", "closed", "open", "after"] {
         shop.decide(id);
         shop.wait(if id == "after" { 0 } else { 6 });
         if id == "open" {
-            let since = Some(shop.start + SignedDuration::from_mins(5));
-            shop.bandit
-                .model()
-                .quarantine(&Filter { since, ..Filter::default() }, &Request::default())
-                .unwrap();
+            undo(shop.bandit.model(), shop.start + SignedDuration::from_mins(5)).unwrap();
             shop.wait(1);
         }
     }

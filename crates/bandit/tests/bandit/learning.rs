@@ -168,6 +168,17 @@ fn a_request_that_cannot_be_used_says_why() {
             "past the limit",
         ),
         (json!({ "actions": ["a"], "context": [1] }), "not an object"),
+        (json!({ "actions": ["a"], "context": { "new": 1e200 } }), "within ±1e100"),
+        (json!({ "actions": ["a"], "context": { "k".repeat(2000): 1 } }), "limit of 1024 bytes"),
+        (json!({ "actions": ["a"], "context": { "k".repeat(300): [1, 1] } }), "limit of 256 bytes"),
+        (
+            json!({ "actions": [{ "id": "a", "features": { "k".repeat(250): vec![1; 20_000] } }] }),
+            "limit of 4 MiB",
+        ),
+        (
+            json!({ "actions": (0..32).collect::<Vec<_>>(), "context": { "k": "x".repeat(200_000) }, "top": 32 }),
+            "times `top`",
+        ),
         (json!({ "actions": ["a"], "context": { "cart": "full" } }), "`cart` is `full`"),
         (json!({ "actions": ["a"], "baseline_action": "b" }), "not one of the actions"),
         (json!({ "actions": ["a"], "top": 0 }), "`top` must be"),

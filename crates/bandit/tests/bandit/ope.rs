@@ -107,3 +107,20 @@ fn it_says_when_the_log_cannot_support_a_conclusion() {
     }
     assert!(evaluate(&log(1, 3000), Policy::Uniform).supported);
 }
+
+#[test]
+fn the_few_choices_that_a_log_never_tries_could_have_brought_any_reward() {
+    let mut dice = Dice::new(1);
+    let rows = (0..20_000).map(|at| {
+        if at % 25 == 0 {
+            format!("new,b,1,{}\n", dice.click(0.9))
+        } else {
+            format!("old,a,1,{}\n", dice.click(0.1))
+        }
+    });
+    let found = evaluate(
+        &format!("who,action,probability,reward\n{}", rows.collect::<String>()),
+        Policy::Action("a".into()),
+    );
+    assert_eq!(found.verdict, "The log cannot tell this policy from the one that made it.");
+}

@@ -2,7 +2,7 @@
 
 use super::offering::refuse;
 use super::tree::Json;
-use crate::jsonl::MAX_DEPTH;
+use crate::jsonl::{MAX_DEPTH, NameBudget};
 use crate::sink::Refusal;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,42 +22,54 @@ pub const TEXT: &str = "_text";
 type Visit<'a> = dyn FnMut(&str, Json, bool) -> Result<(), Refusal> + 'a;
 
 /// Visits each plain value under `name`, with its name and whether it is a tag.
-pub fn flatten(value: Json, dialect: Dialect, name: &mut String, visit: &mut Visit) -> Result<(), Refusal> {
-    descend(value, (dialect, 0), name, visit)
-}
-
-fn descend(
+pub fn flatten(
     value: Json,
-    (dialect, depth): (Dialect, usize),
-    name: &mut String,
+    dialect: Dialect,
+    (name, budget): (&mut String, &mut NameBudget),
     visit: &mut Visit,
 ) -> Result<(), Refusal> {
-    if !value.is_object() && !value.is_list() {
-        return if value.is_null() { Ok(()) } else { visit(name, value, false) };
-    } else if depth == MAX_DEPTH {
-        return refuse(format!("it nests deeper than the limit of {MAX_DEPTH}"));
-    }
-    let (length, deeper) = (name.len(), (dialect, depth + 1));
-    let under = |key: &str, part: Json, name: &mut String, visit: &mut Visit| {
-        name.push_str(if length > 0 { "." } else { "" });
-        name.push_str(key.trim());
-        descend(part, deeper, name, visit).map(|()| name.truncate(length))
-    };
-    for (key, member) in value.members() {
-        if dialect == Dialect::Loose && key.starts_with('_') && key != TEXT || member.is_null() {
-            continue;
-        } else if length == 0 && !member.is_object() && !member.is_list() {
-            visit(key.trim(), member, false)?;
-        } else {
-            under(key, member, name, visit)?;
+    Descent { dialect, name, budget, visit }.through(value, 0)
+}
+
+struct Descent<'a, 'b> {
+    dialect: Dialect,
+    name: &'a mut String,
+    budget: &'a mut NameBudget,
+    visit: &'a mut Visit<'b>,
+}
+
+impl Descent<'_, '_> {
+    fn under(&mut self, key: &str, part: Json, depth: usize) -> Result<(), Refusal> {
+        let length = self.name.len();
+        if length == 0 && !(part.is_object() || part.is_list() || part.is_null()) {
+            return (self.visit)(key, part, false);
         }
+        self.name.extend([if length > 0 { "." } else { "" }, key]);
+        self.through(part, depth + 1).map(|()| self.name.truncate(length))
     }
-    for (index, item) in value.items().enumerate() {
-        match dialect {
-            Dialect::Tags | Dialect::Loose if item.text().is_some() => visit(name, item, true)?,
-            Dialect::Loose if item.is_object() => descend(item, deeper, name, visit)?,
-            _ => under(itoa::Buffer::new().format(index), item, name, visit)?,
+
+    fn through(&mut self, value: Json, depth: usize) -> Result<(), Refusal> {
+        if !value.is_object() && !value.is_list() {
+            return if value.is_null() { Ok(()) } else { (self.visit)(self.name, value, false) };
+        } else if depth == MAX_DEPTH {
+            return refuse(format!("it nests deeper than the limit of {MAX_DEPTH}"));
         }
+        for (key, member) in value.members() {
+            self.budget.spend(self.name).map_err(Refusal::Other)?;
+            if self.dialect != Dialect::Loose || !key.starts_with('_') || key == TEXT {
+                self.under(key.trim(), member, depth)?;
+            }
+        }
+        for (index, item) in value.items().enumerate() {
+            self.budget.spend(self.name).map_err(Refusal::Other)?;
+            match self.dialect {
+                Dialect::Tags | Dialect::Loose if item.text().is_some() => {
+                    (self.visit)(self.name, item, true)?
+                }
+                Dialect::Loose if item.is_object() => self.through(item, depth + 1)?,
+                _ => self.under(itoa::Buffer::new().format(index), item, depth)?,
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }

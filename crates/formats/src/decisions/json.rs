@@ -2,6 +2,7 @@
 
 use eddy_core::block::Place;
 use eddy_core::offers::{Decision, MAX_SLOTS, Offers};
+use eddy_core::spec::MAX_COLUMNS;
 use eddy_core::{Block, Kind};
 
 use super::features::{Dialect, TEXT, flatten};
@@ -9,10 +10,12 @@ use super::offering::{Offering, Outcome, refuse, within_limit};
 use super::parts::{Parts, label_of_dsjson, number};
 use super::tree::{Json, Tree};
 use super::{ACTION, ID, PROBABILITY, REWARD};
+use crate::Purpose;
 use crate::chunks::Chunk;
+use crate::jsonl::{NameBudget, sparse_name};
 use crate::named::NamedRow;
 use crate::parser::Cells;
-use crate::sink::{Refusal, Sink};
+use crate::sink::{MAX_NAME_BYTES, Refusal, Sink};
 use crate::value::is_missing;
 use crate::vw::WEIGHT;
 use crate::write::NOTES;
@@ -21,7 +24,7 @@ fn each_cell_of_row(
     line: Json,
     mut visit: impl FnMut(&str, Json) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
-    flatten(line, Dialect::Columns, &mut String::new(), &mut |name, value, _| {
+    flatten(line, Dialect::Columns, (&mut String::new(), &mut Default::default()), &mut |name, value, _| {
         if NOTES.contains(&name) { Ok(()) } else { visit(name, value) }
     })
 }
@@ -39,6 +42,7 @@ struct Reader {
     cells: String,
     name: String,
     category: String,
+    budget: NameBudget,
     /// For the block, and for that of the contexts that its decisions led to.
     offerings: [Offering; 2],
 }
@@ -125,31 +129,56 @@ impl Reader {
         self.read(sink, block)
     }
 
-    fn context(&mut self, parts: Parts, sink: &Sink, block: &mut Block) -> Result<(), Refusal> {
+    /// Whether a value can go into its column, or have one.
+    fn fits(&mut self, place: Option<Place>, value: Json, parts: Parts, sink: &mut Sink) -> bool {
+        match place {
+            Some(place) if self.row.has(sink, place) => false,
+            Some(Place::Number(column))
+                if column < sink.numeric_columns && (parts.is_loose || value.number().is_some()) =>
+            {
+                value.number().is_some()
+            }
+            Some(Place::Number(column)) => {
+                let text = value.spelled();
+                sink.number(column, text.as_bytes(), 0..text.len(), &mut Vec::new()).is_ok()
+            }
+            Some(Place::Word(_)) => true,
+            None => !sink.columns_settled,
+        }
+    }
+
+    fn context(&mut self, parts: Parts, sink: &mut Sink, block: &mut Block) -> Result<(), Refusal> {
         self.open(sink);
+        // Names that found no room among the columns have been learned beside them.
+        let is_crowded = sink.purpose == Purpose::Predict && sink.spec.columns.len() > MAX_COLUMNS / 2;
         parts.each_value(|name, value, is_tag| {
             let place = sink.names.get(name.as_bytes());
             let kind = place.map(|place| sink.layout.column(place).kind);
-            if matches!(kind, Some(Kind::Target | Kind::Action | Kind::Probability | Kind::Baseline)) {
+            let size = value.number().map(|number| within_limit(name, number)).transpose()?;
+            if matches!(
+                kind,
+                Some(Kind::Target | Kind::Action | Kind::Probability | Kind::Baseline | Kind::Weight)
+            ) {
+                return Ok(());
+            } else if name.len() > MAX_NAME_BYTES {
+                return refuse(format!("a name in it is longer than the limit of {MAX_NAME_BYTES} bytes"));
+            }
+            let is_lenient = parts.is_loose || parts.is_answered;
+            let is_set_apart = place.is_none() && sparse_name(name).is_some();
+            if is_tag
+                || !is_set_apart
+                    && (is_lenient && !self.fits(place, value, parts, sink) || is_crowded && place.is_none())
+            {
+                let name = size.map_or_else(|| format!("{name}={}", value.spelled().trim()), |_| name.into());
+                block.sparse.names.push(name.as_bytes());
+                block.sparse.values.push(size.unwrap_or(1.0));
                 return Ok(());
             }
-            let is_misfit = kind == Some(Kind::Numeric) && value.number().is_none();
-            if !(parts.is_loose
-                && (is_tag || is_misfit || place.is_some_and(|place| self.row.has(sink, place))))
-            {
-                let start = self.spell(|cell| value.spell(cell));
-                return match place {
-                    Some(place) => self.row.put(sink, place, start..self.cells.len()),
-                    None => self.row.put_named(sink, name, (&self.cells, start), block),
-                };
+            let start = self.spell(|cell| value.spell(cell));
+            match place {
+                Some(place) => self.row.put(sink, place, start..self.cells.len()),
+                None => self.row.put_named(sink, name, (&self.cells, start), block),
             }
-            // This dialect has no columns, so what does not fit one is kept beside them.
-            let name =
-                value.number().map_or_else(|| format!("{name}={}", value.spelled().trim()), |_| name.into());
-            let size = within_limit(&name, value.number().unwrap_or(1.0))?;
-            block.sparse.names.push(name.as_bytes());
-            block.sparse.values.push(size);
-            Ok(())
         })
     }
 
@@ -160,20 +189,23 @@ impl Reader {
         dialect: Dialect,
         offers: &mut Offers,
     ) -> Result<(), Refusal> {
-        let Self { name, category, offerings, .. } = self;
+        let Self { name, category, offerings, budget, .. } = self;
         let mut add = |name: &str, value: f64| {
             let name = offerings[which].name(offers, name.as_bytes());
             offers.features.push(name);
             offers.values.push(value);
         };
-        flatten(features, dialect, name, &mut |name, value, _| {
+        flatten(features, dialect, (name, budget), &mut |name, value, _| {
             if let Some(number) = value.number() {
                 add(name, within_limit(name, number)?);
             } else if value.flag() == Some(true) {
                 add(name, f64::NAN);
             }
             let is_split = dialect == Dialect::Loose && name.ends_with(TEXT);
+            // Its words share one name, wherever it lies.
+            let name = if is_split { "text" } else { name };
             let words = value.text().unwrap_or_default().split(|c: char| is_split && c == ' ').map(str::trim);
+
             for word in words.filter(|word| !word.is_empty()) {
                 category.clear();
                 category.extend([name, "=", word]);
@@ -231,6 +263,7 @@ impl Reader {
 
     fn actions(&mut self, which: usize, parts: Parts, offers: &mut Offers) -> Result<(), Refusal> {
         self.offerings[which].open(offers);
+        self.budget = NameBudget::default();
         let Some(actions) = parts.actions else { return Ok(()) };
         actions.items().try_for_each(|action| self.action(which, parts, action, offers))?;
         let offering = &self.offerings[which];

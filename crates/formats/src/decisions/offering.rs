@@ -46,7 +46,7 @@ pub fn within_limit(what: &str, number: f64) -> Result<f64, Refusal> {
     if number.abs() <= MAX_MAGNITUDE {
         Ok(number + 0.0)
     } else {
-        refuse(format!("{what} is not within ±1e100"))
+        refuse(format!("`{}` is not within ±1e100", shortened(what, 60)))
     }
 }
 
@@ -172,7 +172,7 @@ impl Offering {
             block.numbers[row * layout.numbers.len() + column] = sink.probability(probability)?;
         }
         if let Some(reward) = outcome.reward {
-            block.numbers[row * layout.numbers.len() + layout.target()] = within_limit("its reward", reward)?;
+            block.numbers[row * layout.numbers.len() + layout.target()] = within_limit("reward", reward)?;
         }
         let Some(shown) = shown else { return Ok(()) };
         let mut place = itoa::Buffer::new();

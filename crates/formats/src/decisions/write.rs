@@ -47,8 +47,8 @@ pub fn context(block: &Block, row: usize) -> Json {
     context.into()
 }
 
-/// Numbers add up, and the categories under one name make a list.
-fn features(block: &Block, action: &Action) -> Object {
+/// The categories under one name make a list if `lists` allows. VW reads none of strings.
+fn features(block: &Block, action: &Action, lists: bool) -> Object {
     let mut features = Object::new();
     for (name, size) in block.offers.features_of(action) {
         let name = block.offers.name(name);
@@ -58,7 +58,7 @@ fn features(block: &Block, action: &Action) -> Object {
         match (pair, pair.and_then(|(key, _)| features.get_mut(key))) {
             (Some((key, word)), None) => drop(features.insert(key.into(), word.into())),
             (Some((_, word)), Some(Json::Array(words))) => words.push(word.into()),
-            (Some((_, word)), Some(first @ Json::String(_))) => *first = json!([first, word]),
+            (Some((_, word)), Some(first @ Json::String(_))) if lists => *first = json!([first, word]),
             _ => {
                 // A name that is taken gets a space after it, which reading trims.
                 let mut key = name.to_string();
@@ -74,7 +74,8 @@ fn features(block: &Block, action: &Action) -> Object {
 
 fn actions(block: &Block, row: usize) -> Json {
     let action = |action: &Action| {
-        let (id, features) = (action.id.map(|id| block.offers.name(id as usize)), features(block, action));
+        let (id, features) =
+            (action.id.map(|id| block.offers.name(id as usize)), features(block, action, true));
         let features = Some(features).filter(|features| !features.is_empty());
         object([("id", json!(id)), ("features", json!(features)), ("cost", json!(action.cost.map(number)))])
     };
@@ -148,7 +149,7 @@ pub fn dsjson_line(out: &mut impl Write, block: &Block, row: usize, known: &[Str
             described(
                 one.id.map(|id| block.offers.name(id as usize)).as_deref(),
                 one.cost,
-                features(block, one),
+                features(block, one, false),
             )
         })
         .collect();

@@ -198,6 +198,9 @@ impl Inquiry {
         let jump = yardstick.jump(self.runs.label, label);
         self.payoff.see(event, &hearing.judge, label);
         self.runs.push(event, label, yardstick.doubt(loss));
+        if self.is_of_bandit() {
+            self.runs.sort(yardstick.scale.0);
+        }
         self.run_loss = held_loss + if self.runs.length > 1.0 { self.run_loss } else { 0.0 };
         self.follow_run(event, held_loss);
         let sums = Sums { events: 1.0, pairs, signals: [loss, wrong, yardstick.loss(live, label), jump] };

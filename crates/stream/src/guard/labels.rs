@@ -168,6 +168,9 @@ impl LabelWatch {
         self.total += Sums { events: 1.0, pairs, signals };
         self.squares = std::array::from_fn(|signal| self.squares[signal] + signals[signal] * signals[signal]);
         self.runs.push(event, label, self.yardstick.doubt(loss));
+        if task == Task::Decide {
+            self.runs.sort(self.yardstick.scale.0);
+        }
         self.seen += 1;
         // A sample is enough for the scale, and a prime stride does not keep step with a daily cycle.
         if task != Task::Classify && (self.seen < 1024 || self.seen.is_multiple_of(7)) {

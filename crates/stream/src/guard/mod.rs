@@ -197,7 +197,7 @@ impl Guard {
                 let names_culprit = named.any(|named| Some(named) == incident.culprit);
                 takes_most(incident, events) || names_culprit && incident.events.count_within(events) > 0
             }
-            Deed::Rollback(events) => takes_most(incident, events),
+            Deed::Rollback(events, _) => takes_most(incident, events),
             _ => false,
         };
         let is_pending = |incident: &&Incident| {

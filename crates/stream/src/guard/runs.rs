@@ -16,7 +16,11 @@ pub struct Runs {
     pub length: f64,
     surprise: f64,
     ended: u64,
+    /// The record among runs of the current one's kind, and among the others. Only a bandit has two kinds,
+    /// since its rewards above the mean come in long runs once it has learned.
     pub longest: f64,
+    longest_of_others: f64,
+    is_high: bool,
     most_surprise: f64,
 }
 
@@ -38,6 +42,18 @@ impl Runs {
         self.label = label;
     }
 
+    /// Call it after each [`push`](Self::push) of a reward.
+    pub fn sort(&mut self, mean: f64) {
+        if self.length == 1.0 && std::mem::replace(&mut self.is_high, self.label > mean) != self.is_high {
+            std::mem::swap(&mut self.longest, &mut self.longest_of_others);
+        }
+    }
+
+    /// The record for runs of the same kind as `other`'s current one.
+    fn record_for(&self, other: &Self) -> f64 {
+        if self.is_high == other.is_high { self.longest } else { self.longest_of_others }
+    }
+
     pub fn have_varied(&self) -> bool {
         self.ended >= FEWEST_RUNS
     }
@@ -47,7 +63,8 @@ impl Runs {
         // On independent events the record stays near the logarithm of their number.
         let by_chance = libm::log(usual.ended as f64);
         let most_surprise = SURPRISING.max(1.7 * usual.most_surprise - by_chance);
-        usual.have_varied() && (self.surprise > most_surprise || self.length > LONG.max(2.2 * usual.longest))
+        usual.have_varied()
+            && (self.surprise > most_surprise || self.length > LONG.max(2.2 * usual.record_for(self)))
     }
 
     /// Drops the current run, so that it sets no record.
