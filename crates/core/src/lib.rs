@@ -16,6 +16,7 @@
 //! | [`simd`], [`random`] | The choice of vector instructions; draws that are the same everywhere |
 
 pub mod bandit;
+pub mod batch;
 pub mod block;
 pub mod codec;
 pub mod detectors;
