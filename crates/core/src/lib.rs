@@ -6,6 +6,7 @@
 //! | [`block`], [`offers`] | Events as they came, many to a buffer; the actions of those that are decisions |
 //! | [`features`] | Events as learners see them: scaled numbers and hashed tokens |
 //! | [`learner`], [`learners`], [`settings`] | The trait, the registry of all that implement it, and what `--set` reads |
+//! | [`batch`] | Fits on many rows at once, frozen or refitted |
 //! | [`bandit`] | Expects a reward of each action, and explores |
 //! | [`model`] | All that events teach, and its fingerprint |
 //! | [`findings`] | What a learner has learned, in the user's own names |

@@ -27,7 +27,11 @@ impl Random {
         ((u128::from(self.0.next_u64()) * end as u128) >> 64) as usize
     }
 
-    pub fn chance(&mut self, probability: f64) -> bool {
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+(1..items.len()).rev().for_each(|last| items.swap(last, self.below(last + 1)));
+}
+
+pub fn chance(&mut self, probability: f64) -> bool {
         self.uniform() < probability
     }
 

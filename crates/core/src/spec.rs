@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use crate::bandit::{self, Combine, Explorer, Terms};
+use crate::batch::{self, Update};
 use crate::rules::Rule;
 
 pub const MAX_COLUMNS: usize = 4096;
@@ -136,7 +137,8 @@ pub struct Spec {
     pub target: String,
     pub learner: String,
     pub settings: BTreeMap<String, String>,
-    pub seed: u64,
+    pub update: Update,
+pub seed: u64,
     /// How many earlier targets serve as features.
     pub lag: u32,
     /// The column that says when an event happened.
@@ -168,7 +170,8 @@ impl Spec {
             target: target.into(),
             learner: crate::learners::default_for(task).into(),
             settings: BTreeMap::new(),
-            seed: 0,
+            update: Update::Online,
+seed: 0,
             lag: 0,
             time: None,
             positive: None,
@@ -186,7 +189,7 @@ impl Spec {
         Ok(if self.task == Task::Decide {
             bandit::REVISION
         } else {
-            crate::learners::revision(&self.learner)?
+            crate::learners::revision(&self.learner)? + self.update.rows().map_or(0, |_| batch::REVISION)
         })
     }
 
@@ -215,7 +218,8 @@ pub struct Options {
     pub task: Option<Task>,
     pub learner: Option<String>,
     pub set: BTreeMap<String, Setting>,
-    pub seed: Option<u64>,
+    pub update: Option<Update>,
+pub seed: Option<u64>,
     pub lag: Option<u32>,
     pub time: Option<String>,
     pub positive: Option<Setting>,
@@ -271,7 +275,8 @@ impl Options {
             task: self.task.or(fallback.task),
             learner: self.learner.or(fallback.learner),
             set: fallback.set,
-            seed: self.seed.or(fallback.seed),
+            update: self.update.or(fallback.update),
+seed: self.seed.or(fallback.seed),
             lag: self.lag.or(fallback.lag),
             time: self.time.or(fallback.time),
             positive: self.positive.or(fallback.positive),
@@ -396,7 +401,9 @@ pub enum SpecError {
     UnknownLearner { name: String, known: String },
     #[error("`{learner}` is for {tasks}, and the task is `{task}`, which {able} can do")]
     WrongTask { learner: String, tasks: String, task: Task, able: String },
-    #[error("`{key}` needs one target to be learned, which the task `{task}` does not have")]
+    #[error("`{learner}` only learns online; {able} have a batch fit")]
+NoBatchFit { learner: String, able: String },
+#[error("`{key}` needs one target to be learned, which the task `{task}` does not have")]
     NeedsOneTarget { key: &'static str, task: Task },
     #[error("`{learner}` has no setting `{key}`; it has {known}")]
     UnknownSetting { learner: String, key: String, known: String },

@@ -284,7 +284,8 @@ pub fn spec_for(
     Ok(Spec {
         learner: options.learner.clone().unwrap_or_else(|| defaults.learner.clone()),
         settings: options.set.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
-        seed: options.seed.unwrap_or(defaults.seed),
+        update: options.update.unwrap_or_default(),
+seed: options.seed.unwrap_or(defaults.seed),
         lag: options.lag.unwrap_or(defaults.lag),
         time: named(Kind::Time),
         positive: options

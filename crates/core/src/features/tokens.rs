@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use jiff::{Timestamp, tz::Offset};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::block::{Block, Column, Place};
 use crate::spec::Kind;
 
 /// A hashed feature and its size.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Token {
     pub hash: u32,
     pub value: f32,

@@ -4,12 +4,10 @@ use super::{
     Basis, Entry, Schedule, Supervision, auto, autoencoder, bayes, half_space, kmeans, knn, linear, mlp, pca,
     restore, self_training, sgd, svm, trees,
 };
-use crate::settings::{BITS, SettingInfo, TOKENS};
+use crate::settings::{BITS, SettingInfo, TOKENS, setting};
 use crate::spec::Task;
 
-const fn setting(key: &'static str, default: &'static str, help: &'static str) -> SettingInfo {
-    SettingInfo { key, default, help }
-}
+
 
 const SUPERVISED: &[Task] = &[Task::Classify, Task::Regress, Task::Multilabel];
 const OF_CLASSES: &[Task] = &[Task::Classify, Task::Multilabel];

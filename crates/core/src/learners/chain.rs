@@ -6,6 +6,7 @@ use super::per_label::PerLabel;
 use super::self_training::{SelfTraining, USUAL_BASE};
 use super::staged::Staged;
 use super::{Built, Entry, REGISTRY, Supervision, find, restore};
+use crate::batch::{self, Scheduled, Update};
 use crate::codec::{self, CodecError};
 use crate::settings::{SettingInfo, Settings, listed};
 use crate::spec::{Kind, Spec, SpecError, Task};
@@ -60,6 +61,19 @@ pub fn settings_of(name: &str) -> Result<Vec<SettingInfo>, SpecError> {
     Ok(settings)
 }
 
+/// Those of the online learner, or of its batch fit.
+pub fn settings_under(name: &str, update: Update) -> Result<Vec<SettingInfo>, SpecError> {
+    let online = settings_of(name)?;
+    let mut settings = if update == Update::Online { online } else { batch::find(name)?.settings() };
+    settings.retain(|setting| setting.key != "window" || !matches!(update, Update::Frozen(_)));
+    Ok(settings)
+}
+
+/// What a spec's learner is built and restored by.
+pub fn stored_name(spec: &Spec) -> &str {
+    if spec.update == Update::Online { &spec.learner } else { batch::STORED_NAME }
+}
+
 /// It rises whenever that of any link does.
 pub fn revision(name: &str) -> Result<u32, SpecError> {
     Ok(links(name)?.iter().map(|link| link.revision).sum())
@@ -79,7 +93,7 @@ pub fn learns_unlabelled(spec: &Spec) -> bool {
 pub fn dimensions(spec: &Spec) -> usize {
     Some(spec)
         .filter(|spec| spec.task == Task::Reduce)
-        .and_then(|spec| Part::new(&spec.learner, spec).ok())
+        .and_then(|spec| Part::new(stored_name(spec), spec).ok())
         .map_or(0, |stage| stage.dimensions())
 }
 
@@ -95,7 +109,9 @@ pub fn build(spec: &Spec) -> Built<SpecError> {
         let tasks = listed(tasks.iter().map(|task| task.name()));
         return Err(SpecError::WrongTask { learner: name.into(), tasks, task: spec.task, able });
     }
-    Settings::of(name, &settings_of(name)?, spec)?;
+    let owner = if spec.update == Update::Online { name } else { &format!("{name} --update {}", spec.update) };
+Settings::of(owner, &settings_under(name, spec.update)?, spec)?;
+let name = stored_name(spec);
     if spec.task != Task::Multilabel {
         return assemble(name, spec);
     }
@@ -105,7 +121,8 @@ pub fn build(spec: &Spec) -> Built<SpecError> {
 
 /// For a name and a spec that have been checked.
 pub(super) fn assemble(name: &str, spec: &Spec) -> Built<SpecError> {
-    let (first, rest) = name.split_once('+').unzip();
+    if name == batch::STORED_NAME { return Ok(Box::new(Scheduled::new(spec)?)); }
+let (first, rest) = name.split_once('+').unzip();
     let entry = find(first.unwrap_or(name))?;
     let settings = Settings::of_part(entry.settings, spec);
     match rest.map(|rest| Part::new(rest, spec)).transpose()? {
@@ -122,7 +139,8 @@ pub fn restore_whole(name: &str, task: Task, bytes: &[u8]) -> Built<CodecError> 
 }
 
 pub(super) fn restore_part(name: &str, bytes: &[u8]) -> Built<CodecError> {
-    let first = name.split_once('+').map(|(first, _)| first);
+    if name == batch::STORED_NAME { return restore::<Scheduled>(bytes); }
+let first = name.split_once('+').map(|(first, _)| first);
     match find(first.unwrap_or(name)).map_err(codec::malformed)? {
         entry if entry.is_stage() && first.is_some() => restore::<Staged>(bytes),
         entry => (entry.restore)(bytes),

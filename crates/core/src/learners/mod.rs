@@ -16,7 +16,7 @@ mod normals;
 mod part;
 mod pca;
 mod per_label;
-mod points;
+pub(crate) mod points;
 mod self_training;
 mod sgd;
 mod staged;
@@ -26,8 +26,10 @@ mod trees;
 mod weigher;
 
 pub use catalogue::REGISTRY;
-pub(crate) use chain::{build, restore_whole};
-pub use chain::{default_for, dimensions, learns_unlabelled, restores, revision, settings_of, tasks_of};
+pub(crate) use chain::{build, restore_whole, stored_name};
+pub(crate) use part::Part;
+pub(crate) use pca::score_of as anomaly_score;
+pub use chain::{default_for, dimensions, learns_unlabelled, restores, revision, settings_of, settings_under, tasks_of};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec::{self, CodecError};
@@ -92,7 +94,7 @@ pub fn find(name: &str) -> Result<&'static Entry, SpecError> {
 
 /// Turns scores into probabilities.
 #[inline]
-fn softmax(scores: &mut [f64]) {
+pub(crate) fn softmax(scores: &mut [f64]) {
     let highest = scores.iter().fold(f64::MIN, |highest, &score| highest.max(score));
     scores.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
     let total: f64 = scores.iter().sum();

@@ -13,7 +13,7 @@ use crate::findings::{Finding, Glossary};
 use crate::learner::{Boxed, Prediction, Target};
 use crate::spec::{Spec, SpecError};
 
-pub(super) struct Part {
+pub(crate) struct Part {
     name: Arc<str>,
     learner: Box<dyn Boxed>,
 }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::bandit::Policy;
+use crate::batch::Update;
 use crate::block::Block;
 use crate::codec::{self, CodecError};
 use crate::features::{Batch, Features, Scaler, Token, hash_word};
@@ -140,11 +141,15 @@ impl Model {
         }
         let labels = spec.columns_of(Kind::Target).filter(|_| spec.task == Task::Multilabel);
         let mind = match spec.task {
-            Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
+            Task::Decide if spec.update != Update::Online => {
+let (value, wanted) = (spec.update.to_string(), "`online` for a bandit".into());
+return Err(SpecError::BadValue { key: "update".into(), value, wanted });
+}
+Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
             _ => Mind::Learner(learners::build(spec)?),
         };
         let mut state = State {
-            learner: spec.learner.clone(),
+            learner: learners::stored_name(spec).into(),
             task: spec.task,
             learns_unlabelled: mind.learns_unlabelled(),
             learned: 0,
@@ -264,7 +269,13 @@ impl Model {
         }
     }
 
-    /// Leaves the prediction for a row in the cursor, and then learns the row.
+    /// For a model that has stopped learning: predicts a row, and then takes its target as the latest lag.
+pub fn follow(&mut self, cursor: &mut Cursor, row: usize) {
+self.predict(cursor, row);
+cursor.label(row).into_iter().for_each(|label| self.state.count(Target::Value(label)));
+}
+
+/// Leaves the prediction for a row in the cursor, and then learns the row.
     #[inline]
     pub fn learn(&mut self, cursor: &mut Cursor, row: usize) -> Outcome {
         if self.state.task == Task::Decide {

@@ -65,7 +65,9 @@ pub struct Spec {
     target: Option<Columns>,
     learner: Option<String>,
     set: BTreeMap<String, Label>,
-    seed: Option<u64>,
+    #[schema(pattern = "^(online|(frozen|refit):[1-9][0-9]{0,6})$")]
+update: Option<String>,
+seed: Option<u64>,
     lag: Option<u32>,
     time: Option<String>,
     positive: Option<Label>,
