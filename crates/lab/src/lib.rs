@@ -8,15 +8,19 @@
 //! | [`source`] | A scenario, a file or a journal, read as often as need be |
 //! | [`faults`] | Faults and drift, injected into any of those |
 //! | [`drill`] | Runs a model through them, measures it and reports |
+//! | [`compare`], [`validate`] | Batch against online; training scores against test scores |
 //! | `random` | Draws that are the same on every machine |
 
+pub mod compare;
 pub mod drill;
 pub mod faults;
 pub mod games;
 mod random;
+pub mod report;
 pub mod scenarios;
 pub mod source;
 pub mod table;
+pub mod validate;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -40,6 +40,7 @@ eddy_core::named_enum! {
     pub enum Cause {
         Created = "created",
         Imported = "imported",
+Forked = "forked",
         Learning = "learning",
         Snapshot = "snapshot",
         Quarantine = "quarantine",

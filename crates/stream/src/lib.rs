@@ -6,7 +6,7 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `pipeline`, `crew` | Parses on every core, and hands blocks on in order; threads for learners |
+//! | `pipeline`, [`crew`] | Parses on every core, and hands blocks on in order; threads for learners |
 //! | `learning` | Test-then-train over a block; [`evaluate`] and [`predict`] |
 //! | `stored` | A [`StoredModel`]: opening, recovery and versions |
 //! | `ingest` | Journals and learns an input, resuming a file where it left off |
@@ -14,7 +14,7 @@
 //! | `fold` | The one replay, behind recovery, repair, old versions and verification |
 //! | `operations`, `filter`, `event_set` | Quarantine, rollback and release, and what they apply to |
 //! | [`guard`] | Notices bad data, protects what is served, and repairs |
-//! | `retention`, `transfer`, `verify` | Bounded history; export and import; checking it all |
+//! | `retention`, `transfer`, `fork`, `verify` | Bounded history; export and import; a journal under another spec; checking it all |
 //! | [`delivery`], `agreement` | Events with ids, and late labels; changes to a spec |
 //! | [`joins`] | Answers that wait for their labels or rewards |
 //! | [`orders`], [`when`], `backup` | An operator's orders, and times as they are typed; copying a live model |
@@ -23,12 +23,13 @@
 
 mod agreement;
 mod backup;
-mod crew;
+pub mod crew;
 pub mod delivery;
 mod error;
 mod event_set;
 mod filter;
 mod fold;
+mod fork;
 pub mod guard;
 mod ingest;
 pub mod inspect;

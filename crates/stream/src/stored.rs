@@ -68,7 +68,7 @@ pub struct StoredModel {
 
 impl StoredModel {
     pub fn create(dir: &ModelDir, spec: &Spec) -> Result<Self, Error> {
-        Self::create_from(dir, spec, Model::new(spec)?, Tally::new(spec), Cause::Created)
+        Self::create_from(dir, spec, Model::new(spec)?, Tally::new(spec), (Cause::Created, Timestamp::now()))
     }
 
     /// Starts a journal whose base is `model`.
@@ -77,13 +77,12 @@ impl StoredModel {
         spec: &Spec,
         model: Model,
         tally: Tally,
-        cause: Cause,
-    ) -> Result<Self, Error> {
+        (cause, time): (Cause, Timestamp)) -> Result<Self, Error> {
         let lock = dir.lock()?;
         if dir.exists() {
             return Err(Error::ModelExists(dir.name().into()));
         }
-        let place = Place { position: 0, events: tally.events, within: 0, time: Timestamp::now() };
+        let place = Place { position: 0, events: tally.events, within: 0, time };
         let base = Point { place, actions: 0, fingerprint: model.fingerprint() };
         let mut snapshots = Snapshots::new(dir, true);
         if place.events > 0 {

@@ -45,8 +45,7 @@ impl StoredModel {
     /// Starts a new model from an export. Its events go on being numbered from where they were.
     pub fn import(dir: &ModelDir, file: &[u8]) -> Result<Self, Error> {
         let Exported { spec, events, model } = codec::unseal(file)?;
-        let filled_cells = events * spec.features().count() as u64;
-        let tally = Tally { events, filled_cells, ..Tally::new(&spec) };
-        Self::create_from(dir, &spec, Model::from_bytes(model)?, tally, Cause::Imported)
+        let tally = Tally::after(&spec, events);
+        Self::create_from(dir, &spec, Model::from_bytes(model)?, tally, (Cause::Imported, jiff::Timestamp::now()))
     }
 }

@@ -46,7 +46,12 @@ pub fn like_but(name: &str, mut spec: Spec, flags: &Options) -> Result<Spec> {
     if spec.bandit.zip(flags.explorer).is_some_and(|(terms, asked)| terms.explorer != asked) {
         spec.settings.clear();
     }
-    spec.bandit = spec.bandit.map(|terms| terms.with(flags)).transpose()?;
+    if let Some(update) = flags.update {
+let known = learners::settings_under(&spec.learner, update)?;
+spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
+spec.update = update;
+}
+spec.bandit = spec.bandit.map(|terms| terms.with(flags)).transpose()?;
     spec.settings.extend(flags.set.iter().map(|(key, value)| (key.clone(), value.to_string())));
     (spec.seed, spec.lag) = (flags.seed.unwrap_or(spec.seed), flags.lag.unwrap_or(spec.lag));
     spec.columns.extend(check_agreement(name, &spec, flags)?);
@@ -84,7 +89,7 @@ fn compare(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
     let (input, mut shared) = reading.open_with_spec(like, &options)?;
     shared.settings.extend(set.iter().map(|(key, value)| (key.clone(), value.to_string())));
     let spec_of = |learner: &String| -> Result<Spec> {
-        let known = reading.named(learners::settings_of(learner))?;
+        let known = reading.named(learners::settings_under(learner, shared.update))?;
         let mut spec = Spec { learner: learner.clone(), ..shared.clone() };
         spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
         Ok(spec)

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod batch;
 mod catalogue;
 mod demo;
 mod inspect;
@@ -88,7 +89,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let context = &Context::new(arguments.global)?;
     match arguments.command {
         Command::Demo => demo::run(context),
-        Command::Eval { input, run } => learn::eval(context, &input, &run),
+        Command::Eval { input, run, split } if split.split.is_some() || split.sweep.is_some() => batch::validate(context, &input, &run.spec, &split),
+Command::Eval { input, run, .. } => learn::eval(context, &input, &run),
+Command::Compare(args) => batch::compare(context, &args),
+Command::Fork { name, new, spec } => batch::fork(context, &name, &new, &spec),
         Command::Learn(args) => learn::learn(context, &args),
         Command::Predict(args) => learn::predict(context, &args),
         Command::Inspect { name, top } => inspect::inspect(context, &name, top),

@@ -27,7 +27,7 @@ pub struct FitEntry {
     own_settings: &'static [SettingInfo],
     /// It is the online learner, with that one's settings too.
     is_passes: bool,
-    pub(super) most_rows: usize,
+    pub most_rows: usize,
     pub(super) method: fn(&Settings) -> Result<Method, SpecError>,
 }
 

@@ -161,6 +161,10 @@ fn push(out: &mut Block, from: &Block, row: usize, edits: &Edits) {
     out.close_row();
 }
 
+pub(crate) fn copy_row(out: &mut Block, from: &Block, row: usize) {
+push(out, from, row, &Edits::new());
+}
+
 impl Piece {
     fn hand_on(
         &mut self,

@@ -37,4 +37,4 @@ pub use figure::Ink;
 pub use lines::LineChart;
 pub use page::{Tone, badge, beside, facts, note, page, section, text, verdict};
 pub use scatter::Scatter;
-pub use table::{Cell, table};
+pub use table::{Cell, figures, table};
