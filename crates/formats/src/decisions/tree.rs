@@ -119,6 +119,31 @@ impl<'de> Visitor<'de> for &mut Tree {
     }
 }
 
+// As closures these are not inlined, which costs a tenth of the time that a line takes.
+struct Parts<'a> { next: Json<'a>, end: usize }
+
+struct Members<'a>(Parts<'a>);
+
+impl<'a> Iterator for Parts<'a> {
+type Item = Json<'a>;
+
+#[inline(always)]
+fn next(&mut self) -> Option<Json<'a>> {
+let part = (self.next.at < self.end).then_some(self.next)?;
+self.next.at = part.end();
+Some(part)
+}
+}
+
+impl<'a> Iterator for Members<'a> {
+type Item = (&'a str, Json<'a>);
+
+#[inline(always)]
+fn next(&mut self) -> Option<Self::Item> {
+Some((self.0.next()?.text()?, self.0.next()?))
+}
+}
+
 impl<'a> Json<'a> {
     #[inline(always)]
     fn node(self) -> &'a Node {
@@ -131,13 +156,8 @@ impl<'a> Json<'a> {
     }
 
     #[inline(always)]
-    fn parts(self, wanted: bool) -> impl Iterator<Item = Self> {
-        let (mut at, end) = (self.at + 1, if wanted { self.end() } else { 0 });
-        std::iter::from_fn(move || {
-            let part = (at < end).then_some(Self { at, ..self })?;
-            at = part.end();
-            Some(part)
-        })
+    fn parts(self, wanted: bool) -> Parts<'a> {
+        Parts { next: Self { at: self.at + 1, ..self }, end: if wanted { self.end() } else { 0 } }
     }
 
     pub fn is_list(self) -> bool {
@@ -157,18 +177,20 @@ impl<'a> Json<'a> {
     }
 
     pub fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
-        let mut parts = self.parts(self.is_object());
-        std::iter::from_fn(
-            #[inline(always)]
-            move || Some((parts.next()?.text()?, parts.next()?)),
-        )
+        Members(self.parts(self.is_object()))
     }
 
     /// Null is the same as absent.
     #[inline(always)]
     pub fn get(self, key: &str) -> Option<Self> {
         matches!(self.node(), Node::Object(_, shapes) if shapes & shape(key.as_bytes()) != 0).then_some(())?;
-        self.members().find(|(name, _)| *name == key).map(|(_, value)| value).filter(|value| !value.is_null())
+        let mut parts = self.parts(true);
+loop {
+let (name, value) = (parts.next()?, parts.next()?);
+if let &Node::Text(start, end) = name.node() && (end - start) as usize == key.len() && self.tree.text.as_bytes()[start as usize..].starts_with(key.as_bytes()) {
+return Some(value).filter(|value| !value.is_null());
+}
+}
     }
 
     #[inline(always)]
