@@ -24,6 +24,8 @@ def main() -> None:
     print_head("Table", "Rows", *(f"`{learner}`" for learner in learners))
     for path, target, task in (table.rsplit(":", 2) for table in arguments.tables):
         table = pd.read_csv(path).dropna().sample(frac=1, random_state=0).head(arguments.rows)
+        # Eddy would read dates and sentences, and the peer would only spread them over many columns.
+        table = table.drop(columns=[name for name in table.select_dtypes(exclude="number") if table[name].nunique() > 99])
         cells = []
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             table.to_csv(file.name, index=False)
