@@ -174,6 +174,9 @@ spec: SpecArgs,
         after_help = "Example: eddy ope log.csv --action item --reward click --probability p --policy uniform"
     )]
     Ope(Ope),
+    /// Find clusters, maps and association rules in a file or a stored model, and write a report
+    #[command(after_help = "Example: eddy explore orders.csv --target returned")]
+    Explore(crate::commands::explore::Explore),
     /// Check every checksum, replay the journal and compare fingerprints
     Verify { name: String },
     /// Write a version and its spec as one file
@@ -252,7 +255,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected events a second, of at least 0.01")
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+pub fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a share from 0 to 1")
 }
 

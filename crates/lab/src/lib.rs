@@ -9,10 +9,13 @@
 //! | [`faults`] | Faults and drift, injected into any of those |
 //! | [`drill`] | Runs a model through them, measures it and reports |
 //! | [`compare`], [`validate`] | Batch against online; training scores against test scores |
+//! | [`explore`] | Clusters, maps and association rules |
+//! | [`report`] | One page of HTML, with its tables and charts |
 //! | `random` | Draws that are the same on every machine |
 
 pub mod compare;
 pub mod drill;
+pub mod explore;
 pub mod faults;
 pub mod games;
 mod random;

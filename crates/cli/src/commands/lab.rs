@@ -170,7 +170,7 @@ fn run_one(context: &Context, args: &Drills, path: &Path) -> Result<Outcome> {
     Ok(run(&blessed)?.1)
 }
 
-fn write_report(path: &Path, report: String) -> Result<()> {
+pub fn write_report(path: &Path, report: String) -> Result<()> {
     let written =
         std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(path, report));
     written.with_context(|| format!("cannot write {}", path.display()))

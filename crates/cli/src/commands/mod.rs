@@ -3,6 +3,7 @@
 mod batch;
 mod catalogue;
 mod demo;
+pub mod explore;
 mod inspect;
 mod lab;
 mod learn;
@@ -167,6 +168,7 @@ Command::Fork { name, new, spec } => batch::fork(context, &name, &new, &spec),
         Command::Config(ConfigCommand::Check { file }) => serve::check_config(context, file.as_deref()),
         Command::Export { name, file, version } => operate::export(context, &name, &file, version),
         Command::Import { name, file } => operate::import(context, &name, &file),
+        Command::Explore(args) => explore::explore(context, &args),
         Command::Drill(args) => lab::drill(context, &args),
         Command::Simulate(args) => lab::simulate(context, &args),
     }

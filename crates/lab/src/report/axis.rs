@@ -62,9 +62,19 @@ pub(super) struct Scale {
 impl Scale {
     /// With a margin, and no ticks: for values whose units mean nothing.
     pub fn bare(values: impl Iterator<Item = f64>) -> Self {
-        let (low, high) = range(values);
-        let margin = (high - low) * 0.04;
+        let (low, high) = extremes(values).unwrap_or_default();
+        let margin = ((high - low) * 0.04).max(high.abs() * 1e-12).max(f64::MIN_POSITIVE);
         Self { low: low - margin, high: high + margin, ticks: Vec::new() }
+    }
+
+    /// The two, with the shorter as long as the other.
+    pub fn alike(x: Self, y: Self) -> (Self, Self) {
+        let half = (x.high - x.low).max(y.high - y.low) / 2.0;
+        let widened = |scale: Self| {
+            let middle = scale.low.midpoint(scale.high);
+            Self { low: middle - half, high: middle + half, ..scale }
+        };
+        (widened(x), widened(y))
     }
 
     pub fn rightwards(&self, value: f64) -> f64 {
@@ -84,13 +94,17 @@ pub(super) fn tenths(value: f64) -> f64 {
     (value * 10.0).round() / 10.0
 }
 
-/// The least and greatest finite values, parted if they are all but equal.
-fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
+/// The least and greatest finite values.
+fn extremes(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
     let finite = values.filter(|value| value.is_finite()).map(|value| value.clamp(-1e300, 1e300));
-    let (low, high) =
-        finite.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+    finite.map(|value| (value, value)).reduce(|(low, high), (value, _)| (low.min(value), high.max(value)))
+}
+
+/// The same, parted if they are all but equal.
+fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    let (low, high) = extremes(values).unwrap_or_default();
     let size = low.abs().max(high.abs());
-    if low > high || size < 1e-290 {
+    if size < 1e-290 {
         (0.0, 1.0)
     } else if high - low <= size * 1e-9 {
         (low - size * 0.1, high + size * 0.1)

@@ -6,7 +6,7 @@ use super::Ink;
 use super::axis::Scale;
 use super::figure::{Frame, Key, legend};
 
-/// Points in a square, with no ticks, as on a map. What has an empty name is not in the legend.
+/// Points in a square, with no ticks and one scale for both axes, as on a map. What has an empty name is not in the legend.
 #[derive(Debug, Clone)]
 pub struct Scatter {
     title: String,
@@ -41,7 +41,10 @@ impl Scatter {
 
     fn above(&self, legend: Markup) -> Markup {
         let points = || self.groups.iter().flat_map(|(_, points)| points);
-        let (x, y) = (Scale::bare(points().map(|point| point.0)), Scale::bare(points().map(|point| point.1)));
+        let (x, y) = Scale::alike(
+            Scale::bare(points().map(|point| point.0)),
+            Scale::bare(points().map(|point| point.1)),
+        );
         let frame = Frame { title: &self.title, x_title: "", x, y, is_square: true };
         let drawing = html! {
             g.many[points().count() > 500] {
