@@ -44,6 +44,7 @@ fn rents(flags: &str) -> String {
 fn the_rents_are_the_textbooks() {
     assert_eq!(rents("--update frozen:8"), "23.30 51.48");
     assert_eq!(rents("--update frozen:8 --learner knn --set k=2"), "23.00 32.00");
+    assert_eq!(rents("--learner knn --set k=2"), "23.00 32.00");
     for (passes, rent) in (1..).zip(["8.16", "13.47", "16.92", "19.16"]) {
         let found = rents(&format!("--update frozen:8 --learner sgd --set rate=0.05 --set passes={passes}"));
         assert!(found.starts_with(rent), "{passes}: {found}");
@@ -57,7 +58,11 @@ fn every_fit_has_the_same_bits_at_any_vector_width_and_is_repaired_exactly() {
         let table = scratch.simulate(scenario, 1700);
         let expected = scratch.fingerprint(&format!("learn m {scenario}.csv {spec} --guard off"));
         for (level, _) in eddy_core::simd::available() {
-            assert_eq!(scratch.fingerprint(&format!("eval {scenario}.csv {spec} --simd {level}")), expected, "{spec}");
+            assert_eq!(
+                scratch.fingerprint(&format!("eval {scenario}.csv {spec} --simd {level}")),
+                expected,
+                "{spec}"
+            );
         }
         scratch.write("clean.csv", table.text_where(|event, _| !(500..=640).contains(&event)));
         let repaired = scratch.fingerprint("quarantine m --events 500-640");
@@ -72,12 +77,19 @@ fn every_fit_has_the_same_bits_at_any_vector_width_and_is_repaired_exactly() {
 #[test]
 fn every_fit_answers_after_rows_that_are_all_alike_empty_or_wild() {
     let tables = ["1,a,1\n".repeat(9), ",,1\n,,0\n".repeat(5), "1e99,a,0\n-1e99,b,1\n1e-300,c,2\n".repeat(3)];
-    for (entry, rows) in eddy_core::batch::FITS.iter().flat_map(|entry| tables.iter().map(move |rows| (entry, rows))) {
+    for (entry, rows) in
+        eddy_core::batch::FITS.iter().flat_map(|entry| tables.iter().map(move |rows| (entry, rows)))
+    {
         let scratch = Scratch::default();
         scratch.write("t.csv", format!("x,w,y\n{rows}5,z,1\n"));
         for task in eddy_core::learners::tasks_of(entry.learner).unwrap() {
-            let flags = format!("--target y --numeric x --learner {} --task {task} --update refit:2", entry.learner);
-            let flags = if entry.settings().iter().any(|it| it.key == "passes") { flags + " --set passes=2" } else { flags };
+            let flags =
+                format!("--target y --numeric x --learner {} --task {task} --update refit:2", entry.learner);
+            let flags = if entry.settings().iter().any(|it| it.key == "passes") {
+                flags + " --set passes=2"
+            } else {
+                flags
+            };
             scratch.ok(&format!("eval t.csv {flags} --predictions p.csv"));
             let answers = scratch.read("p.csv").to_lowercase();
             assert!(!answers.contains("nan") && !answers.contains("inf"), "{flags}: {answers}");
@@ -91,9 +103,15 @@ fn a_frozen_model_stays_as_it_was_and_a_refit_sees_only_its_window() {
     let rows = (0..1000).map(|row| format!("{},{}\n", row % 10, row % 10 * if row < 500 { 1 } else { -1 }));
     scratch.write("t.csv", format!("x,y\n{}", rows.collect::<String>()));
     scratch.write("new.csv", "x\n7\n");
-    let cases = [("frozen:100", 7.0), ("refit:100", -7.0), ("refit:100 --set window=1000", 0.0), ("frozen:2000", 0.0)];
+    let cases = [
+        ("frozen:100", 7.0),
+        ("refit:100", -7.0),
+        ("refit:100 --set window=1000", 0.0),
+        ("frozen:2000", 0.0),
+    ];
     for (model, (update, expected)) in cases.into_iter().enumerate() {
-        let said = scratch.ok(&format!("learn {model} t.csv --target y --task regress --guard off --update {update}"));
+        let said = scratch
+            .ok(&format!("learn {model} t.csv --target y --task regress --guard off --update {update}"));
         assert_eq!(said.stdout.contains("not fitted yet"), update == "frozen:2000");
         let found = number(&scratch.json(&format!("predict {model} new.csv"))["prediction"]);
         assert!((found - expected).abs() < 1e-4, "{update}: {found}");
@@ -103,7 +121,8 @@ fn a_frozen_model_stays_as_it_was_and_a_refit_sees_only_its_window() {
 #[test]
 fn one_wild_value_does_not_spoil_a_fit() {
     let scratch = Scratch::default();
-    let rows = (0..300).map(|row| format!("{},{}\n", if row == 5 { 2e19 } else { f64::from(row % 50) }, row % 50));
+    let rows =
+        (0..300).map(|row| format!("{},{}\n", if row == 5 { 2e19 } else { f64::from(row % 50) }, row % 50));
     scratch.write("t.csv", format!("x,y\n{}", rows.collect::<String>()));
     scratch.write("new.csv", "x\n40\n");
     scratch.ok("learn m t.csv --target y --update frozen:300");
@@ -114,7 +133,8 @@ fn one_wild_value_does_not_spoil_a_fit() {
 fn a_deeper_tree_learns_its_rows_by_heart_and_a_forest_tests_better() {
     let scratch = Scratch::default();
     scratch.simulate("orders", 3000);
-    let swept = scratch.json("eval orders.csv --target returned --learner tree --sweep depth=2,4,100 --report r.html");
+    let swept = scratch
+        .json("eval orders.csv --target returned --learner tree --sweep depth=2,4,100 --report r.html");
     let accuracy = |outcome: &Value, side: &str| number(&outcome[side]["metrics"]["accuracy"]);
     let [shallow, _, deep] = &swept["sweep"]["points"].as_array().unwrap()[..] else { panic!("{swept}") };
     assert_eq!((accuracy(deep, "train"), &deep["test"]["rows"]), (1.0, &json!(900)));
@@ -128,7 +148,9 @@ fn a_deeper_tree_learns_its_rows_by_heart_and_a_forest_tests_better() {
 fn shuffling_a_series_flatters_it_and_is_refused_once_its_order_is_named() {
     let scratch = Scratch::default();
     let mut table = scratch.simulate("demand", 6000);
-    let error = |flags: &str| number(&scratch.json(&format!("eval demand.csv --target units {flags}"))["test"]["metrics"]["mae"]);
+    let error = |flags: &str| {
+        number(&scratch.json(&format!("eval demand.csv --target units {flags}"))["test"]["metrics"]["mae"])
+    };
     assert!(error("--learner knn --split kfold:5") < 0.95 * error("--learner knn --split time:5"));
     assert!(scratch.ok("eval demand.csv --target units --split kfold:5").stderr.contains("leaks the future"));
     for flags in ["--time time --split kfold:5", "--lag 1 --split holdout:0.3"] {
@@ -150,10 +172,17 @@ fn batch_is_enough_until_the_stream_drifts() {
     assert!(harm("frozen") == 0.0 && harm("online") > 20.0, "{calm}");
     assert!(scratch.ok("compare orders.csv --target returned").stdout.contains("batch is enough"));
 
+    let overfitted = scratch.ok("compare orders.csv --target returned --learner tree").stdout;
+    assert!(overfitted.contains("from a better fit"), "{overfitted}");
+
     scratch.simulate_with("orders", 20_000, "--drift recurring:5001-6500");
     scratch.ok("learn m orders.csv --target returned --guard off");
-    let [of_file, of_journal] = ["orders.csv --target returned", "m"].map(|source| scratch.json(&format!("compare {source}")));
-    assert_eq!((&of_file["verdict"]["choice"], &of_file["verdict"]), (&json!("online"), &of_journal["verdict"]));
+    let [of_file, of_journal] =
+        ["orders.csv --target returned", "m"].map(|source| scratch.json(&format!("compare {source}")));
+    assert_eq!(
+        (&of_file["verdict"]["choice"], &of_file["verdict"]),
+        (&json!("online"), &of_journal["verdict"])
+    );
 
     std::fs::rename(scratch.path("orders.csv"), scratch.path("<b>.csv")).unwrap();
     scratch.ok("compare <b>.csv --target returned --report r.html");
@@ -172,7 +201,10 @@ fn a_fork_is_the_model_that_the_other_spec_would_have_made() {
     assert_eq!((&fork["quarantines"][0]["reason"], &fork["guard"]), (&json!("spam"), &json!("alert")));
     assert_eq!(scratch.ok("events live --numbered").stdout, scratch.ok("events m --numbered").stdout);
     assert_eq!(scratch.json("learn live orders.csv")["skipped"], 25_000);
-    assert_eq!(scratch.fingerprint("release live 1"), scratch.fingerprint("eval orders.csv --target returned"));
+    assert_eq!(
+        scratch.fingerprint("release live 1"),
+        scratch.fingerprint("eval orders.csv --target returned")
+    );
     scratch.ok("verify live");
     assert_eq!([scratch.fingerprint("fork m twin"), scratch.fingerprint("status m")], [before.as_str(); 2]);
     scratch.fails("fork m live", 2, "live");

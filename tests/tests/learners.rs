@@ -31,7 +31,7 @@ fn the_manuals_reference_is_what_the_command_prints() {
         manual.contains(&format!("\n\n{tables}\n")),
         "put `eddy learners --markdown` in docs/learners.md"
     );
-    assert!(scratch.ok("learners").stdout.contains("supervised, online, instance-based"));
+    assert!(scratch.ok("learners").stdout.contains("supervised, online or batch, instance-based"));
     let listed = scratch.json("learners");
     let autoencoder = listed["learners"].as_array().unwrap().iter().find(|it| it["name"] == "autoencoder");
     assert_eq!(autoencoder.unwrap()["supervision"], "self-supervised");

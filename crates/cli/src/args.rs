@@ -73,21 +73,21 @@ pub enum Command {
         input: InputArgs,
         #[command(flatten)]
         run: RunArgs,
-#[command(flatten)]
-split: SplitArgs,
-},
-/// Weigh a frozen model against a refitted and an online one, on a file or a stored model's journal
-#[command(after_help = "Example: eddy compare orders.csv --target returned --report compare.html")]
-Compare(Compare),
-/// Make a new model by replaying another's journal under a changed spec
-#[command(after_help = "Example: eddy fork returns returns-online --update online")]
-Fork {
-name: String,
-new: String,
-#[command(flatten)]
-spec: SpecArgs,
-},
-/// Test-then-train on a file, journalled, versioned and guarded
+        #[command(flatten)]
+        split: SplitArgs,
+    },
+    /// Weigh a frozen model against a refitted and an online one, on a file or a stored model's journal
+    #[command(after_help = "Example: eddy compare orders.csv --target returned --report compare.html")]
+    Compare(Compare),
+    /// Make a new model by replaying another's journal under a changed spec
+    #[command(after_help = "Example: eddy fork returns returns-online --update online")]
+    Fork {
+        name: String,
+        new: String,
+        #[command(flatten)]
+        spec: SpecArgs,
+    },
+    /// Test-then-train on a file, journalled, versioned and guarded
     #[command(after_help = "Example: eddy learn returns orders.csv --target returned")]
     Learn(Learn),
     /// Write a model's predictions for a file as CSV
@@ -261,39 +261,39 @@ pub fn share(text: &str) -> Result<f64, &'static str> {
 
 #[derive(Args)]
 pub struct Compare {
-/// How many labelled events the frozen model is fitted on [default: a fifth]
-#[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_ROWS as i64))]
-pub frozen: Option<u32>,
-/// How many lie between refits [default: a twentieth]
-#[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_ROWS as i64))]
-pub refit: Option<u32>,
-/// Write a page with charts
-#[arg(long, value_name = "FILE")]
-pub report: Option<PathBuf>,
-#[command(flatten)]
-pub input: InputArgs,
-#[command(flatten)]
-pub spec: SpecArgs,
+    /// How many labelled events the frozen model is fitted on [default: a fifth]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_ROWS as i64))]
+    pub frozen: Option<u32>,
+    /// How many lie between refits [default: a twentieth]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_ROWS as i64))]
+    pub refit: Option<u32>,
+    /// Write a page with charts
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: InputArgs,
+    #[command(flatten)]
+    pub spec: SpecArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Train, then test")]
 #[command(group = clap::ArgGroup::new("validation").args(["split", "sweep"]).multiple(true).conflicts_with("predictions"))]
 pub struct SplitArgs {
-/// holdout:0.3, kfold:5 or time:5: give training and test scores, and the gap between them
-#[arg(long)]
-pub split: Option<Split>,
-/// Draw that gap against a setting, as in depth=1,2,4,8
-#[arg(long, value_name = "KEY=A,B,C", value_parser = sweep)]
-pub sweep: Option<(String, Vec<String>)>,
-/// Write it as a page
-#[arg(long, value_name = "FILE", requires = "validation")]
-pub report: Option<PathBuf>,
+    /// holdout:0.3, kfold:5 or time:5: give training and test scores, and the gap between them
+    #[arg(long)]
+    pub split: Option<Split>,
+    /// Draw that gap against a setting, as in depth=1,2,4,8
+    #[arg(long, value_name = "KEY=A,B,C", value_parser = sweep)]
+    pub sweep: Option<(String, Vec<String>)>,
+    /// Write it as a page
+    #[arg(long, value_name = "FILE", requires = "validation")]
+    pub report: Option<PathBuf>,
 }
 
 fn sweep(text: &str) -> Result<(String, Vec<String>), &'static str> {
-let (key, values) = text.split_once('=').ok_or("expected KEY=A,B,C, such as depth=1,2,4,8")?;
-Ok((key.trim().into(), values.split(',').map(|value| value.trim().into()).collect()))
+    let (key, values) = text.split_once('=').ok_or("expected KEY=A,B,C, such as depth=1,2,4,8")?;
+    Ok((key.trim().into(), values.split(',').map(|value| value.trim().into()).collect()))
 }
 
 #[derive(Args)]
@@ -512,9 +512,9 @@ pub struct SpecArgs {
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, Setting)>,
     /// online; frozen:N for one batch fit on the first N labelled events; or refit:N for one every N [default: online]
-#[arg(long, value_name = "WHEN")]
-update: Option<Update>,
-/// For learners that draw at random
+    #[arg(long, value_name = "WHEN")]
+    update: Option<Update>,
+    /// For learners that draw at random
     #[arg(long)]
     seed: Option<u64>,
     /// The column that says when an event happened; its calendar parts are features
@@ -607,7 +607,7 @@ impl SpecArgs {
             learner: self.learners.first().cloned(),
             set: self.set.iter().cloned().collect(),
             update: self.update,
-seed: self.seed,
+            seed: self.seed,
             lag: self.lag,
             time: self.time.clone(),
             positive: self.positive.clone(),

@@ -18,16 +18,16 @@ pub struct Reading {
 
 impl Reading {
     /// A signal ends the process, as it should when half an input would give a wrong answer.
-pub fn uninterrupted(args: &InputArgs) -> Self {
+    pub fn uninterrupted(args: &InputArgs) -> Self {
         let (origin, encoding) = (Origin::from(args.file.as_path()), args.encoding.clone());
         let &InputArgs { format, follow, decimal, date_order, .. } = args;
         let options = ReadOptions { format, encoding, decimal, date_order, follow, stop: Default::default() };
         Self { origin, options }
-}
+    }
 
-pub fn new(args: &InputArgs) -> Result<Self> {
-let Self { origin, options } = Self::uninterrupted(args);
-// The first signal ends the input at a whole row, and a second ends the process.
+    pub fn new(args: &InputArgs) -> Result<Self> {
+        let Self { origin, options } = Self::uninterrupted(args);
+        // The first signal ends the input at a whole row, and a second ends the process.
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, options.stop.clone())?;
             signal_hook::flag::register(signal, options.stop.clone())?;

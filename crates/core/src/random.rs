@@ -28,10 +28,10 @@ impl Random {
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-(1..items.len()).rev().for_each(|last| items.swap(last, self.below(last + 1)));
-}
+        (1..items.len()).rev().for_each(|last| items.swap(last, self.below(last + 1)));
+    }
 
-pub fn chance(&mut self, probability: f64) -> bool {
+    pub fn chance(&mut self, probability: f64) -> bool {
         self.uniform() < probability
     }
 

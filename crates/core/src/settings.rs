@@ -15,7 +15,7 @@ pub struct SettingInfo {
 }
 
 pub(crate) const fn setting(key: &'static str, default: &'static str, help: &'static str) -> SettingInfo {
-SettingInfo { key, default, help }
+    SettingInfo { key, default, help }
 }
 
 pub(crate) const BITS: SettingInfo =
@@ -77,19 +77,21 @@ impl<'a> Settings<'a> {
     }
 
     /// The same, or none for `auto`.
-pub fn or_auto<T>(&self, key: &str, range: RangeInclusive<T>) -> Result<Option<T>, SpecError>
-where T: FromStr + PartialOrd + std::fmt::Display {
-match self.checked(key, "", |text: &String| text == "auto") {
-Ok(_) => Ok(None),
-Err(_) => self.within(key, range).map(Some),
-}
-}
+    pub fn or_auto<T>(&self, key: &str, range: RangeInclusive<T>) -> Result<Option<T>, SpecError>
+    where
+        T: FromStr + PartialOrd + std::fmt::Display,
+    {
+        match self.checked(key, "", |text: &String| text == "auto") {
+            Ok(_) => Ok(None),
+            Err(_) => self.within(key, range).map(Some),
+        }
+    }
 
-pub fn has(&self, key: &str) -> bool {
-self.known.iter().any(|info| info.key == key)
-}
+    pub fn has(&self, key: &str) -> bool {
+        self.known.iter().any(|info| info.key == key)
+    }
 
-pub fn flag(&self, key: &str) -> Result<bool, SpecError> {
+    pub fn flag(&self, key: &str) -> Result<bool, SpecError> {
         self.checked(key, "true or false", |_| true)
     }
 

@@ -138,7 +138,7 @@ pub struct Spec {
     pub learner: String,
     pub settings: BTreeMap<String, String>,
     pub update: Update,
-pub seed: u64,
+    pub seed: u64,
     /// How many earlier targets serve as features.
     pub lag: u32,
     /// The column that says when an event happened.
@@ -171,7 +171,7 @@ impl Spec {
             learner: crate::learners::default_for(task).into(),
             settings: BTreeMap::new(),
             update: Update::Online,
-seed: 0,
+            seed: 0,
             lag: 0,
             time: None,
             positive: None,
@@ -219,7 +219,7 @@ pub struct Options {
     pub learner: Option<String>,
     pub set: BTreeMap<String, Setting>,
     pub update: Option<Update>,
-pub seed: Option<u64>,
+    pub seed: Option<u64>,
     pub lag: Option<u32>,
     pub time: Option<String>,
     pub positive: Option<Setting>,
@@ -276,7 +276,7 @@ impl Options {
             learner: self.learner.or(fallback.learner),
             set: fallback.set,
             update: self.update.or(fallback.update),
-seed: self.seed.or(fallback.seed),
+            seed: self.seed.or(fallback.seed),
             lag: self.lag.or(fallback.lag),
             time: self.time.or(fallback.time),
             positive: self.positive.or(fallback.positive),
@@ -402,8 +402,8 @@ pub enum SpecError {
     #[error("`{learner}` is for {tasks}, and the task is `{task}`, which {able} can do")]
     WrongTask { learner: String, tasks: String, task: Task, able: String },
     #[error("`{learner}` only learns online; {able} have a batch fit")]
-NoBatchFit { learner: String, able: String },
-#[error("`{key}` needs one target to be learned, which the task `{task}` does not have")]
+    NoBatchFit { learner: String, able: String },
+    #[error("`{key}` needs one target to be learned, which the task `{task}` does not have")]
     NeedsOneTarget { key: &'static str, task: Task },
     #[error("`{learner}` has no setting `{key}`; it has {known}")]
     UnknownSetting { learner: String, key: String, known: String },

@@ -285,7 +285,7 @@ pub fn spec_for(
         learner: options.learner.clone().unwrap_or_else(|| defaults.learner.clone()),
         settings: options.set.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
         update: options.update.unwrap_or_default(),
-seed: options.seed.unwrap_or(defaults.seed),
+        seed: options.seed.unwrap_or(defaults.seed),
         lag: options.lag.unwrap_or(defaults.lag),
         time: named(Kind::Time),
         positive: options

@@ -31,12 +31,15 @@ pub struct Source {
 }
 
 #[derive(Debug, Default)]
-pub struct Census { pub events: u64, pub rejected: u64,
-/// Events with a target and some weight.
-pub labelled: usize }
+pub struct Census {
+    pub events: u64,
+    pub rejected: u64,
+    /// Events with a target and some weight.
+    pub labelled: usize,
+}
 
 pub(crate) fn is_labelled(block: &Block, row: usize) -> bool {
-block.target(row).is_some() && block.weight(row) > 0.0
+    block.target(row).is_some() && block.weight(row) > 0.0
 }
 
 impl Source {
@@ -49,21 +52,21 @@ impl Source {
             )));
         }
         Ok(())
-}
+    }
 
-pub fn file(path: &Path, read_options: ReadOptions, options: &Options) -> Result<Self, Error> {
-Self::check_rereadable(path)?;
-let (origin, expected) =
+    pub fn file(path: &Path, read_options: ReadOptions, options: &Options) -> Result<Self, Error> {
+        Self::check_rereadable(path)?;
+        let (origin, expected) =
             (Origin::from(path), options.roles().map(|(name, _)| name).collect::<Vec<_>>());
         let input = Input::open(&origin, &read_options, &expected)?;
         let (spec, header) = (input.guess(options)?, input.header().map(<[String]>::to_vec));
         Ok(Self { header, ..Self::of_file(origin, read_options, spec) })
-}
+    }
 
-/// A file whose spec is known.
-pub fn of_file(origin: Origin, read_options: ReadOptions, spec: Spec) -> Self {
-Self { spec, header: None, limit: u64::MAX, rows: Rows::File(origin, read_options), _written: None }
-}
+    /// A file whose spec is known.
+    pub fn of_file(origin: Origin, read_options: ReadOptions, spec: Spec) -> Self {
+        Self { spec, header: None, limit: u64::MAX, rows: Rows::File(origin, read_options), _written: None }
+    }
 
     pub fn scenario(scenario: &Scenario, seed: u64, events: usize, options: &Options) -> Result<Self, Error> {
         let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
@@ -91,17 +94,18 @@ Self { spec, header: None, limit: u64::MAX, rows: Rows::File(origin, read_option
     }
 
     pub fn census(&self, mut rejected: impl FnMut(u64, &Rejection)) -> Result<Census, Error> {
-let mut census = Census::default();
-self.each_row(|event, block, row| {
-census.events = event;
-census.labelled += usize::from(is_labelled(block, row));
-census.rejected += block.rejection(row).map(|rejection| rejected(event, rejection)).map_or(0, |()| 1);
-Ok(())
-})?;
-Ok(census)
-}
+        let mut census = Census::default();
+        self.each_row(|event, block, row| {
+            census.events = event;
+            census.labelled += usize::from(is_labelled(block, row));
+            census.rejected +=
+                block.rejection(row).map(|rejection| rejected(event, rejection)).map_or(0, |()| 1);
+            Ok(())
+        })?;
+        Ok(census)
+    }
 
-/// Visits each event's number, block and row.
+    /// Visits each event's number, block and row.
     pub fn each_row(
         &self,
         mut visit: impl FnMut(u64, &Block, usize) -> Result<(), Error>,

@@ -117,24 +117,34 @@ impl ModelDir {
     }
 
     /// Has `build` make the model out of sight, and then puts it in place. Returns false if there is one already.
-pub fn create_whole<E: From<StoreError>>(&self, build: impl FnOnce(&ModelDir) -> Result<(), E>) -> Result<bool, E> {
-if self.exists() { return Ok(false); }
-let _lock = self.lock()?;
-if self.exists() { return Ok(false); }
-// No model's name starts with a dot. A draft that is there was left by a crash.
-let draft = ModelDir { name: self.name.clone(), path: self.path.with_file_name(format!(".{}.draft", self.name)) };
-draft.remove()?;
-if let Err(error) = build(&draft) {
-draft.remove()?;
-return Err(error);
-}
-self.remove()?;
-std::fs::rename(&draft.path, &self.path).at(&self.path)?;
-files::sync_parent(&self.path).at(&self.path)?;
-Ok(true)
-}
+    pub fn create_whole<E: From<StoreError>>(
+        &self,
+        build: impl FnOnce(&ModelDir) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        if self.exists() {
+            return Ok(false);
+        }
+        let _lock = self.lock()?;
+        if self.exists() {
+            return Ok(false);
+        }
+        // No model's name starts with a dot. A draft that is there was left by a crash.
+        let draft = ModelDir {
+            name: self.name.clone(),
+            path: self.path.with_file_name(format!(".{}.draft", self.name)),
+        };
+        draft.remove()?;
+        if let Err(error) = build(&draft) {
+            draft.remove()?;
+            return Err(error);
+        }
+        self.remove()?;
+        std::fs::rename(&draft.path, &self.path).at(&self.path)?;
+        files::sync_parent(&self.path).at(&self.path)?;
+        Ok(true)
+    }
 
-pub fn remove(&self) -> Result<(), StoreError> {
+    pub fn remove(&self) -> Result<(), StoreError> {
         files::absent_is_fine(std::fs::remove_dir_all(&self.path)).at(&self.path)
     }
 

@@ -21,7 +21,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
     same("task", spec.task.to_string(), options.task.map(|task| task.to_string()))?;
     same("learner", spec.learner.clone(), options.learner.clone())?;
     same("update", spec.update.to_string(), options.update.map(|update| update.to_string()))?;
-same("seed", spec.seed.to_string(), options.seed.map(|seed| seed.to_string()))?;
+    same("seed", spec.seed.to_string(), options.seed.map(|seed| seed.to_string()))?;
     same("lag", spec.lag.to_string(), options.lag.map(|lag| lag.to_string()))?;
     match (spec.bandit, options.bandit_key()) {
         (Some(terms), _) => {

@@ -22,7 +22,13 @@ impl StoredModel {
             .unwrap_or_else(|| Err(Error::ModelExists(dir.name().into())))
     }
 
-    fn replay_into(&self, dir: &ModelDir, spec: &Spec, model: Model, observer: &mut dyn Observer) -> Result<(), Error> {
+    fn replay_into(
+        &self,
+        dir: &ModelDir,
+        spec: &Spec,
+        model: Model,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
         let (ledger, start) = (&self.ledger, self.ledger.base.place);
         let tally = Tally::after(spec, start.events - start.within);
         let mut fork = Self::create_from(dir, spec, model, tally, (Cause::Forked, start.time))?;
@@ -31,7 +37,7 @@ impl StoredModel {
         // What was bad has been ruled on already.
         fork.set_guard(Some(GuardMode::Off), None)?;
         // The horizon must not pass an event before its quarantine has been carried over.
-fork.set_retention(Retention { max_age: SignedDuration::MAX, max_bytes: u64::MAX })?;
+        fork.set_retention(Retention { max_age: SignedDuration::MAX, max_bytes: u64::MAX })?;
         fold::scan(&self.dir, start, ledger.tally.events, |found| {
             fork.last_time = fork.last_time.max(found.arrived);
             fork.deliver(&Batch::from(found.block.clone()), Delivery::default(), observer)?;
@@ -46,7 +52,12 @@ fork.set_retention(Retention { max_age: SignedDuration::MAX, max_bytes: u64::MAX
             if events.count() > 0 {
                 let filter = Filter { events: Some(events.clone()), ..Filter::default() };
                 let request = Request { by: quarantine.by.clone(), reason: None };
-                fork.leave_out(|events| Deed::Quarantine(events, filter), events, &request, quarantine.reason.clone())?;
+                fork.leave_out(
+                    |events| Deed::Quarantine(events, filter),
+                    events,
+                    &request,
+                    quarantine.reason.clone(),
+                )?;
             }
         }
         fork.ledger.bookmarks.clone_from(&ledger.bookmarks);

@@ -147,11 +147,11 @@ impl Tally {
     }
 
     /// For a model whose first events are not its own.
-pub(crate) fn after(spec: &Spec, events: u64) -> Self {
-Self { events, filled_cells: events * spec.features().count() as u64, ..Self::new(spec) }
-}
+    pub(crate) fn after(spec: &Spec, events: u64) -> Self {
+        Self { events, filled_cells: events * spec.features().count() as u64, ..Self::new(spec) }
+    }
 
-/// Predicts, scores and learns each row in turn.
+    /// Predicts, scores and learns each row in turn.
     pub fn learn(&mut self, model: &mut Model, batch: &Batch, observer: &mut dyn Observer) -> io::Result<()> {
         self.learn_on(1, model, batch, observer)
     }

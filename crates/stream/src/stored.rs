@@ -77,7 +77,8 @@ impl StoredModel {
         spec: &Spec,
         model: Model,
         tally: Tally,
-        (cause, time): (Cause, Timestamp)) -> Result<Self, Error> {
+        (cause, time): (Cause, Timestamp),
+    ) -> Result<Self, Error> {
         let lock = dir.lock()?;
         if dir.exists() {
             return Err(Error::ModelExists(dir.name().into()));

@@ -256,9 +256,13 @@ pub fn state(report: &Report) -> Vec<String> {
         format!("fingerprint {}", report.fingerprint),
     ];
     lines.extend(report.spec.update.rows().filter(|&rows| report.learned < rows as u64).map(|rows| {
-format!("not fitted yet: {} waits for {}, and until then it only guesses", report.spec.update, counted(rows as u64, "event"))
-}));
-lines.extend(decisions(report));
+        format!(
+            "not fitted yet: {} waits for {}, and until then it only guesses",
+            report.spec.update,
+            counted(rows as u64, "event")
+        )
+    }));
+    lines.extend(decisions(report));
     lines.extend(report.stored.iter().flat_map(|stored| &stored.quarantines).map(quarantine));
     lines.extend(report.stored.iter().flat_map(pending));
     lines
@@ -297,7 +301,7 @@ pub fn contest(reports: &[(Report, Duration)]) -> Vec<String> {
 
 /// The task, and what it is done with.
 pub fn job(Spec { task, target, learner, bandit, update, .. }: &Spec) -> String {
-let learner = update.rows().map_or(learner.clone(), |_| format!("{learner}, {update}"));
+    let learner = update.rows().map_or(learner.clone(), |_| format!("{learner}, {update}"));
     match bandit {
         Some(terms) => format!("{task} for `{target}` with {}", terms.explorer),
         None if task.has_labels() => format!("{task} `{}` with {learner}", shortened(target, 80)),

@@ -46,6 +46,12 @@ impl StoredModel {
     pub fn import(dir: &ModelDir, file: &[u8]) -> Result<Self, Error> {
         let Exported { spec, events, model } = codec::unseal(file)?;
         let tally = Tally::after(&spec, events);
-        Self::create_from(dir, &spec, Model::from_bytes(model)?, tally, (Cause::Imported, jiff::Timestamp::now()))
+        Self::create_from(
+            dir,
+            &spec,
+            Model::from_bytes(model)?,
+            tally,
+            (Cause::Imported, jiff::Timestamp::now()),
+        )
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use eddy_core::bandit::Explorer;
+use eddy_core::batch;
 use eddy_core::learners::{Entry, REGISTRY};
 use eddy_core::settings::SettingInfo;
 use eddy_stream::text;
@@ -21,10 +22,11 @@ fn as_json() -> Value {
             .map(|SettingInfo { key, default, help }| json!({ "key": key, "default": default, "help": help }))
             .collect()
     };
-    let learners = REGISTRY.iter().map(|Entry { name, summary, tasks, supervision, schedule, basis, settings, .. }| {
+    let learners = REGISTRY.iter().map(|entry @ Entry { name, summary, tasks, supervision, basis, settings, .. }| {
+let fit = batch::find(name).ok().map(|fit| json!({ "summary": fit.summary, "settings": described(&fit.settings()) }));
         json!({
-            "name": name, "summary": summary, "tasks": tasks, "supervision": supervision, "schedule": schedule,
-            "basis": basis, "settings": described(settings),
+            "name": name, "summary": summary, "tasks": tasks, "supervision": supervision, "schedule": entry.schedule(),
+            "basis": basis, "settings": described(settings), "batch": fit,
         })
     });
     let explorers = Explorer::ALL.iter().map(
@@ -38,10 +40,16 @@ fn as_text() -> Vec<String> {
         vec![format!("  --set {}={}", setting.key, setting.default), setting.help.into()]
     };
     let mut rows = Vec::new();
-    for entry @ Entry { name, summary, supervision, schedule, basis, settings, .. } in REGISTRY {
+    for entry @ Entry { name, summary, supervision, basis, settings, .. } in REGISTRY {
+        let schedule = entry.schedule();
         rows.push(vec![name.to_string(), summary.to_string()]);
         rows.push(vec![String::new(), format!("{supervision}, {schedule}, {basis}; for {}", tasks(entry))]);
-        rows.extend(settings.iter().map(set).chain([Vec::new()]));
+        rows.extend(settings.iter().map(set));
+        if let Ok(fit) = batch::find(name) {
+            rows.push(vec!["  frozen:N or refit:N".into(), fit.summary.into()]);
+            rows.extend(fit.settings().iter().map(set));
+        }
+        rows.push(Vec::new());
     }
     rows.extend([vec!["Explorers".into(), "For --task decide, with --explorer".into()], Vec::new()]);
     for explorer in Explorer::ALL {
@@ -56,18 +64,16 @@ fn as_markdown() -> Vec<String> {
     let head = |titles: &[&str]| [row(titles), row(&vec!["---"; titles.len()])];
     let mut lines =
         Vec::from(head(&["Learner", "What it is", "Tasks", "Supervision", "Batch or online", "Basis"]));
-    lines.extend(REGISTRY.iter().map(
-        |entry @ Entry { name, summary, supervision, schedule, basis, .. }| {
-            row(&[
-                &format!("`{name}`"),
-                summary,
-                &tasks(entry),
-                supervision.name(),
-                schedule.name(),
-                basis.name(),
-            ])
-        },
-    ));
+    lines.extend(REGISTRY.iter().map(|entry @ Entry { name, summary, supervision, basis, .. }| {
+        row(&[
+            &format!("`{name}`"),
+            summary,
+            &tasks(entry),
+            supervision.name(),
+            entry.schedule().name(),
+            basis.name(),
+        ])
+    }));
     lines.push(String::new());
     lines.extend(head(&["`--set`", "Of", "Meaning"]));
     let mut settings: Vec<(&SettingInfo, Vec<String>)> = Vec::new();
@@ -82,7 +88,14 @@ fn as_markdown() -> Vec<String> {
     let described = settings.iter().map(|(SettingInfo { key, default, help }, names)| {
         row(&[&format!("`{key}={default}`"), &names.join(", "), help])
     });
-    lines.into_iter().chain(described).collect()
+    lines.extend(described.chain([String::new()]));
+    lines.extend(head(&["With [`--update`](batch.md)", "The batch fit", "`--set`"]));
+    lines.extend(batch::FITS.iter().map(|fit| {
+        let settings: Vec<_> =
+            fit.settings().iter().map(|setting| format!("`{}={}`", setting.key, setting.default)).collect();
+        row(&[&format!("`{}`", fit.learner), fit.summary, &settings.join(", ")])
+    }));
+    lines
 }
 
 pub fn learners(context: &Context, markdown: bool) -> Result<()> {

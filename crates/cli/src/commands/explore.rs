@@ -1,7 +1,7 @@
 //! `explore`: clusters, maps and association rules, of a file or a stored model.
 
 use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
@@ -9,13 +9,14 @@ use clap::builder::RangedU64ValueParser;
 use eddy_core::Task;
 use eddy_core::spec::Options;
 use eddy_formats::write::QUARANTINE;
-use eddy_formats::{Input, InputError, Origin, ReadOptions};
+use eddy_formats::{Input, InputError, ReadOptions};
 use eddy_lab::explore::{self, FEWEST_ROWS, MOST_CLUSTERS, MOST_ROWS, Sample, Settings};
 use eddy_server::client::{Client, JSON};
 use eddy_stream::{Access, EventSet};
 use serde_json::{Map, Value};
 
 use super::Context;
+use super::reports::{check_report, title, write_report};
 use crate::args::InputArgs;
 use crate::failure::Refusal;
 use crate::reading::Reading;
@@ -163,24 +164,10 @@ fn sample_model(context: &Context, name: &str, args: &Explore) -> Result<Sample>
     }
 }
 
-/// Asked before the work, since `--report data.csv` is an easy slip.
-fn check_report(report: &Path, input: &Origin) -> Result<(), Refusal> {
-    let origin = Origin::from(report);
-    if origin == Origin::StandardInput {
-        Err(Refusal::new("--report needs a file, since the summary goes to standard output"))
-    } else if input.file().is_some_and(|input| origin.file() == Some(input)) {
-        Err(Refusal::new(format!("--report would overwrite the input, {}", report.display())))
-    } else {
-        Ok(())
-    }
-}
-
 pub(super) fn explore(context: &Context, args: &Explore) -> Result<()> {
     let (reading, given) = (Reading::new(&args.input)?, args.input.file.to_string_lossy());
     check_report(&args.report, &reading.origin)?;
-    let is_model = reading.origin != Origin::StandardInput
-        && !args.input.file.is_file()
-        && context.store.model(&given).is_ok_and(|dir| context.remote.is_some() || dir.exists());
+    let is_model = context.names_a_model(&args.input.file);
     let sample = if is_model { sample_model(context, &given, args) } else { sample_file(&reading, args) }?;
     reading.check_finished()?;
     // The reading is over, so the next signal ends the process.
@@ -188,9 +175,7 @@ pub(super) fn explore(context: &Context, args: &Explore) -> Result<()> {
     let name = reading.origin.to_string();
     let found =
         explore::explore(&sample, &args.settings()).with_context(|| format!("cannot explore {name}"))?;
-    // A report is passed around, so it does not say where the file was.
-    let title = Path::new(&name).file_name().map_or(name.as_str().into(), |name| name.to_string_lossy());
-    super::lab::write_report(&args.report, found.page(&title))?;
+    write_report(&args.report, found.page(&title(&reading.origin)))?;
     let mut result = serde_json::to_value(&found)?;
     result["report"] = args.report.to_string_lossy().into();
     context.show(&result, |_| {

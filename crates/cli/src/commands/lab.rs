@@ -17,6 +17,7 @@ use eddy_server::client::{Client, JSON};
 use eddy_store::files::{self, Survives};
 
 use super::remote::{self, Feed, for_lab};
+use super::reports::write_report;
 use super::{Context, play};
 use crate::args::{Drills, Simulate};
 use crate::config::{parse_toml, read_text};
@@ -168,12 +169,6 @@ fn run_one(context: &Context, args: &Drills, path: &Path) -> Result<Outcome> {
         tell(format_args!("blessed {}", path.display()));
     }
     Ok(run(&blessed)?.1)
-}
-
-pub fn write_report(path: &Path, report: String) -> Result<()> {
-    let written =
-        std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(path, report));
-    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn drill(context: &Context, args: &Drills) -> Result<()> {

@@ -47,11 +47,11 @@ pub fn like_but(name: &str, mut spec: Spec, flags: &Options) -> Result<Spec> {
         spec.settings.clear();
     }
     if let Some(update) = flags.update {
-let known = learners::settings_under(&spec.learner, update)?;
-spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
-spec.update = update;
-}
-spec.bandit = spec.bandit.map(|terms| terms.with(flags)).transpose()?;
+        let known = learners::settings_under(&spec.learner, update)?;
+        spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
+        spec.update = update;
+    }
+    spec.bandit = spec.bandit.map(|terms| terms.with(flags)).transpose()?;
     spec.settings.extend(flags.set.iter().map(|(key, value)| (key.clone(), value.to_string())));
     (spec.seed, spec.lag) = (flags.seed.unwrap_or(spec.seed), flags.lag.unwrap_or(spec.lag));
     spec.columns.extend(check_agreement(name, &spec, flags)?);

@@ -11,6 +11,7 @@ mod ope;
 mod operate;
 mod play;
 mod remote;
+mod reports;
 mod serve;
 
 use std::num::NonZeroUsize;
@@ -80,6 +81,12 @@ impl Context {
         Ok(StoredModel::open(&self.store.model(name)?, access)?)
     }
 
+    /// Whether what was given as a file is a stored model's name. A file of that name wins.
+    fn names_a_model(&self, given: &std::path::Path) -> bool {
+        let dir = self.store.model(&given.to_string_lossy());
+        !given.is_file() && dir.is_ok_and(|dir| self.remote.is_some() || dir.exists())
+    }
+
     /// Prints a result, as JSON or as text.
     fn show<T: Serialize>(&self, result: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
         Ok(if self.json { console::print_json(result) } else { console::print_lines(&text(result)) }?)
@@ -90,10 +97,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let context = &Context::new(arguments.global)?;
     match arguments.command {
         Command::Demo => demo::run(context),
-        Command::Eval { input, run, split } if split.split.is_some() || split.sweep.is_some() => batch::validate(context, &input, &run.spec, &split),
-Command::Eval { input, run, .. } => learn::eval(context, &input, &run),
-Command::Compare(args) => batch::compare(context, &args),
-Command::Fork { name, new, spec } => batch::fork(context, &name, &new, &spec),
+        Command::Eval { input, run, split } if split.split.is_some() || split.sweep.is_some() => {
+            batch::validate(context, &input, &run.spec, &split)
+        }
+        Command::Eval { input, run, .. } => learn::eval(context, &input, &run),
+        Command::Compare(args) => batch::compare(context, &args),
+        Command::Fork { name, new, spec } => batch::fork(context, &name, &new, &spec),
         Command::Learn(args) => learn::learn(context, &args),
         Command::Predict(args) => learn::predict(context, &args),
         Command::Inspect { name, top } => inspect::inspect(context, &name, top),

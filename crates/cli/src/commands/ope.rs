@@ -5,7 +5,7 @@ use eddy_bandit::ope::{Evaluation, Evaluator, Policy};
 use eddy_core::bandit::Explorer;
 use eddy_core::spec::Options;
 use eddy_core::{Spec, Task};
-use eddy_formats::{Origin, Purpose};
+use eddy_formats::Purpose;
 use eddy_stream::Access;
 
 use super::Context;
@@ -34,18 +34,16 @@ fn of_bandit(name: &str, spec: Spec) -> Result<Spec, Refusal> {
 
 fn evaluate(context: &Context, args: &Ope, evaluator: &mut Evaluator, flags: Options) -> Result<()> {
     let (mut reading, name) = (Reading::new(&args.input)?, args.input.file.to_string_lossy());
-    let is_name = reading.origin != Origin::StandardInput && !args.input.file.is_file();
-    let stored =
-        context.store.model(&name).ok().filter(|dir| is_name && (context.remote.is_some() || dir.exists()));
+
     let (mut like, options) = asked_for(context, args.spec.like.as_deref(), flags, None)?;
-    let _fetched = match (stored, &context.remote) {
-        (None, _) => None,
-        (Some(_), None) => {
+    let _fetched = match (context.names_a_model(&args.input.file), &context.remote) {
+        (false, _) => None,
+        (true, None) => {
             let stored = context.open(&name, Access::Read)?;
             let spec = like_but(&name, of_bandit(&name, stored.ledger().spec.clone())?, &options)?;
             return Ok(stored.replay_under(&spec, evaluator)?);
         }
-        (Some(_), Some(server)) => {
+        (true, Some(server)) => {
             let (file, spec) = super::remote::events(context, server, &name)?;
             (reading.origin, like) =
                 (file.path().into(), Some(like_but(&name, of_bandit(&name, spec)?, &options)?));

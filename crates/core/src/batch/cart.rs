@@ -202,7 +202,9 @@ pub fn grow(
     while let Some((node, span, depth, mut settled)) = waiting.pop() {
         let members = &mut members[span.clone()];
         search.whole.set(&nothing, 0.0);
-        members.iter().for_each(|member| search.whole.add(member.output as usize, member.mass, member.weight));
+        members
+            .iter()
+            .for_each(|member| search.whole.add(member.output as usize, member.mass, member.weight));
         let label = |member: &Member| design.labels[member.row as usize];
         let is_mixed = members.iter().any(|member| label(member) != label(&members[0]));
         let may_split = is_mixed && depth < limits.depth && members.len() >= 2 * limits.leaf;

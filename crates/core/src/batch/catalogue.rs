@@ -10,15 +10,35 @@ use crate::spec::{SpecError, Task};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Method {
-    Linear { penalty: f64 },
+    Linear {
+        penalty: f64,
+    },
     /// `columns` is a share of the inputs, or none for their square root.
-    Trees { trees: usize, limits: Limits, columns: Option<f64> },
-    Neighbours { k: usize },
-    Machine { cost: f64, gamma: f64 },
-    Centres { k: usize, starts: usize },
-    Directions { components: usize },
-    /// With no number of passes, it takes as many as its rows call for.
-    Passes { learner: Part, passes: Option<usize>, shuffles: bool },
+    Trees {
+        trees: usize,
+        limits: Limits,
+        columns: Option<f64>,
+    },
+    Neighbours {
+        k: usize,
+    },
+    Machine {
+        cost: f64,
+        gamma: f64,
+    },
+    Centres {
+        k: usize,
+        starts: usize,
+    },
+    Directions {
+        components: usize,
+    },
+    /// With no number of passes, it stops when rows that it holds back get worse.
+    Passes {
+        learner: Part,
+        passes: Option<usize>,
+        shuffles: bool,
+    },
 }
 
 pub struct FitEntry {
@@ -35,7 +55,8 @@ pub(super) const WINDOW: SettingInfo = setting("window", "4N", "how many of the 
 pub(super) const SCALE: SettingInfo = setting("scale", "true", "standardise numeric columns");
 const DEPTH: SettingInfo = setting("depth", "1000", "the most tests on the way to a leaf");
 const LEAF: SettingInfo = setting("leaf", "1", "the fewest rows in a leaf");
-const PASSES: SettingInfo = setting("passes", "auto", "how often it goes over the rows; auto is 10 to 200");
+const PASSES: SettingInfo =
+    setting("passes", "auto", "how often it goes over the rows; auto stops when it overfits");
 
 const fn fit(
     learner: &'static str,
@@ -46,7 +67,11 @@ const fn fit(
     FitEntry { learner, summary, own_settings, is_passes: false, most_rows: MOST_ROWS, method }
 }
 
-const fn passes(learner: &'static str, summary: &'static str, own_settings: &'static [SettingInfo]) -> FitEntry {
+const fn passes(
+    learner: &'static str,
+    summary: &'static str,
+    own_settings: &'static [SettingInfo],
+) -> FitEntry {
     FitEntry { is_passes: true, ..fit(learner, summary, own_settings, passes_of) }
 }
 
@@ -79,19 +104,30 @@ pub const FITS: &[FitEntry] = &[
         "A random forest",
         &[
             setting("trees", "100", "how many trees vote"),
-            setting("columns", "auto", "the share of inputs that a split tries; auto is their root, or for values 0.6"),
+            setting(
+                "columns",
+                "auto",
+                "the share of inputs that a split tries; auto is their root, or for values 0.6",
+            ),
             DEPTH,
             LEAF,
             TOKENS,
         ],
         |settings| {
             let usual = (settings.spec.task == Task::Regress).then_some(0.6);
-            trees(settings, settings.within("trees", 1..=1000)?, settings.or_auto("columns", 0.0..=1.0)?.or(usual))
+            trees(
+                settings,
+                settings.within("trees", 1..=1000)?,
+                settings.or_auto("columns", 0.0..=1.0)?.or(usual),
+            )
         },
     ),
-    fit("knn", "The nearest of all the rows", &[setting("k", "5", "how many neighbours vote"), SCALE, TOKENS], |settings| {
-        Ok(Method::Neighbours { k: settings.within("k", 1..=MOST_ROWS)? })
-    }),
+    fit(
+        "knn",
+        "The nearest of all the rows",
+        &[setting("k", "5", "how many neighbours vote"), SCALE, TOKENS],
+        |settings| Ok(Method::Neighbours { k: settings.within("k", 1..=MOST_ROWS)? }),
+    ),
     passes("bayes", "The same counts, of the rows of the fit", &[]),
     FitEntry {
         most_rows: machine::MOST_ROWS,
@@ -104,7 +140,8 @@ pub const FITS: &[FitEntry] = &[
                 TOKENS,
             ],
             |settings| {
-                let (cost, gamma) = (settings.within("cost", 1e-6..=1e6)?, settings.within("gamma", 1e-6..=1e6)?);
+                let (cost, gamma) =
+                    (settings.within("cost", 1e-6..=1e6)?, settings.within("gamma", 1e-6..=1e6)?);
                 Ok(Method::Machine { cost, gamma })
             },
         )
@@ -117,14 +154,25 @@ pub const FITS: &[FitEntry] = &[
     fit(
         "kmeans",
         "Lloyd's k-means, from several starts",
-        &[setting("k", "3", "how many clusters"), setting("starts", "10", "the tightest of so many is kept"), SCALE, TOKENS],
+        &[
+            setting("k", "3", "how many clusters"),
+            setting("starts", "10", "the tightest of so many is kept"),
+            SCALE,
+            TOKENS,
+        ],
         |settings| {
-            Ok(Method::Centres { k: settings.within("k", 1..=256)?, starts: settings.within("starts", 1..=1000)? })
+            Ok(Method::Centres {
+                k: settings.within("k", 1..=256)?,
+                starts: settings.within("starts", 1..=1000)?,
+            })
         },
     ),
-    fit("pca", "Exact principal components", &[setting("components", "2", "how many directions"), SCALE, TOKENS], |settings| {
-        Ok(Method::Directions { components: settings.within("components", 1..=256)? })
-    }),
+    fit(
+        "pca",
+        "Exact principal components",
+        &[setting("components", "2", "how many directions"), SCALE, TOKENS],
+        |settings| Ok(Method::Directions { components: settings.within("components", 1..=256)? }),
+    ),
 ];
 
 impl FitEntry {

@@ -9,8 +9,8 @@ use super::window::Row;
 use crate::features::{Input, Token};
 use crate::findings::Glossary;
 use crate::learner::Target;
-use crate::learners::points::Points;
 use crate::learners::matrix;
+use crate::learners::points::Points;
 use crate::spec::Task;
 
 /// A value this many times the usual range from it is a sentinel or a slip, and is fitted as missing.
@@ -147,7 +147,8 @@ impl<'a> Design<'a> {
             _ => target.standard(target.tamed(row.label)),
         });
         let labels = labels.collect();
-        let frame = Frame { columns: columns.collect(), tokens: commonest(rows, most_tokens), classes, target };
+        let frame =
+            Frame { columns: columns.collect(), tokens: commonest(rows, most_tokens), classes, target };
         let (mut entries, mut bounds) = (Vec::new(), vec![0]);
         for row in rows {
             let raw = frame.columns.iter().zip(row.raw).map(|(scale, &value)| scale.tamed(value));

@@ -69,7 +69,8 @@ fn rules(tree: &Tree, frame: &Frame, glossary: &Glossary) -> Finding {
                 continue;
             }
             Node::Leaf { start, end } => {
-                let largest = tree.answers(start, end).iter().max_by(|left, right| left.1.total_cmp(&right.1));
+                let largest =
+                    tree.answers(start, end).iter().max_by(|left, right| left.1.total_cmp(&right.1));
                 let &(output, part) = largest.unwrap_or(&(0, 0.0));
                 match glossary.classes.get(output as usize) {
                     Some(class) => format!("{class} ({})", rounded(part.into())),
@@ -77,7 +78,10 @@ fn rules(tree: &Tree, frame: &Frame, glossary: &Glossary) -> Finding {
                 }
             }
         };
-        rows.push([if tests.is_empty() { "always".into() } else { tests.join(" and ") }.into(), outcome.into()]);
+        rows.push([
+            if tests.is_empty() { "always".into() } else { tests.join(" and ") }.into(),
+            outcome.into(),
+        ]);
     }
     Finding::new("rules", "The top of the tree", ["if", "then"], rows)
 }

@@ -100,7 +100,9 @@ impl Linear {
         let width = outputs(self.classes);
         findings::weights(glossary, |class, input| match (frame.place(input), class) {
             (Some(place), None) => self.weights[1 + place] * frame.target.deviation,
-            (Some(place), Some(class)) if width > 1 || class == 1 => self.weights[(1 + place) * width + class % width],
+            (Some(place), Some(class)) if width > 1 || class == 1 => {
+                self.weights[(1 + place) * width + class % width]
+            }
             _ => 0.0,
         })
     }

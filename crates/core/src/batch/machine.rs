@@ -92,11 +92,13 @@ impl Dual {
     }
 
     fn set(&mut self, row: usize, coefficient: f32) {
-        let ((low, high), tube) = (self.bounds[row], |is_above| if is_above { -self.tube } else { self.tube });
+        let ((low, high), tube) =
+            (self.bounds[row], |is_above| if is_above { -self.tube } else { self.tube });
         self.coefficients[row] = coefficient;
         let rising = if coefficient < high { tube(coefficient >= 0.0) } else { f32::NEG_INFINITY };
         let falling = if coefficient > low { tube(coefficient > 0.0) } else { f32::INFINITY };
-        (matrix::flat_mut(&mut self.rising)[row], matrix::flat_mut(&mut self.falling)[row]) = (rising, falling);
+        (matrix::flat_mut(&mut self.rising)[row], matrix::flat_mut(&mut self.falling)[row]) =
+            (rising, falling);
     }
 
     /// Returns the bias. `kernel_of` gives a row's kernel with every row.
@@ -210,7 +212,8 @@ impl Machine {
         let near = matrix::flat(lines);
         answer.fill(f64::from(f32::MAX));
         for Boundary { classes, bias, terms } in &self.boundaries {
-            let margin = f64::from(bias + terms.iter().map(|it| it.value * near[it.hash as usize]).sum::<f32>());
+            let margin =
+                f64::from(bias + terms.iter().map(|it| it.value * near[it.hash as usize]).sum::<f32>());
             let Some([first, second]) = *classes else { return answer[0] = margin };
             (answer[first], answer[second]) = (answer[first].min(margin), answer[second].min(-margin));
         }

@@ -23,7 +23,12 @@ impl Neighbours {
         // The earliest of equals wins, and that should be the newest row.
         let rows = (0..design.rows()).rev();
         let votes = rows.clone().map(|row| (design.labels[row], design.weights[row])).collect();
-        Self { k: k.min(design.rows()), has_classes: design.classes() > 0, points: design.points(rows), votes }
+        Self {
+            k: k.min(design.rows()),
+            has_classes: design.classes() > 0,
+            points: design.points(rows),
+            votes,
+        }
     }
 
     pub fn answer(&self, Work { entries, lines, keys, .. }: &mut Work, answer: &mut [f64]) {

@@ -24,8 +24,6 @@ use crate::spec::{Spec, SpecError, Task};
 
 /// This much probability is spread over all classes, so that a sure answer's loss is finite.
 const DOUBT: f64 = 1e-4;
-/// About how many steps a learner takes when its passes are not given.
-const STEPS: usize = 500_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scheduled {
@@ -75,7 +73,8 @@ fn window_size(settings: &Settings, most: usize) -> Result<usize, SpecError> {
         None => text.parse().ok(),
     };
     let wanted = format!("from 1 to {most} rows, or a multiple such as 4N");
-    let text = settings.checked(WINDOW.key, &wanted, |text| size(text).is_some_and(|size| (1..=most).contains(&size)))?;
+    let text = settings
+        .checked(WINDOW.key, &wanted, |text| size(text).is_some_and(|size| (1..=most).contains(&size)))?;
     Ok(size(&text).unwrap_or(period))
 }
 
@@ -102,7 +101,8 @@ impl Scheduled {
     #[inline(never)]
     fn fit(&self) -> Fitted {
         let rows = self.window.rows();
-        let (design, mut random) = (Design::new(&rows, self.task, self.most_tokens, self.scales), Random::new(self.seed));
+        let (design, mut random) =
+            (Design::new(&rows, self.task, self.most_tokens, self.scales), Random::new(self.seed));
         let fit = match *self.method {
             Method::Linear { penalty } => Fit::Linear(Linear::fit(&design, penalty)),
             Method::Trees { trees, limits, columns } => {
@@ -114,10 +114,13 @@ impl Scheduled {
             Method::Machine { cost, gamma } => Fit::Machine(Machine::fit(&design, cost, gamma)),
             Method::Centres { k, starts } => Fit::Centres(Centres::fit(&design, k, starts, &mut random)),
             Method::Directions { components } => Fit::Directions(Directions::fit(&design, components)),
-            Method::Passes { ref learner, passes, shuffles } => {
-                let passes = passes.unwrap_or((STEPS / rows.len()).clamp(10, 200));
-                Fit::Passes(passes::fit(&design, learner.clone(), self.task, passes, shuffles.then_some(random)))
-            }
+            Method::Passes { ref learner, passes, shuffles } => Fit::Passes(passes::fit(
+                &design,
+                learner.clone(),
+                self.task,
+                passes,
+                shuffles.then_some(random),
+            )),
         };
         Fitted { frame: design.frame, fit, rows: rows.len(), after: self.seen }
     }
@@ -179,7 +182,8 @@ impl Learner for Scheduled {
         self.seen += 1;
         if self.fitted.is_none() {
             self.weights[class] += weight;
-            self.mean += if self.task == Task::Regress { (label - self.mean) * weight / self.weights[0] } else { 0.0 };
+            self.mean +=
+                if self.task == Task::Regress { (label - self.mean) * weight / self.weights[0] } else { 0.0 };
         } else if matches!(self.update, Update::Frozen(_)) {
             return;
         }
@@ -207,13 +211,23 @@ impl Learner for Scheduled {
             Fit::Forest(forest) => forest.inspect(frame, glossary),
             Fit::Neighbours(_) => Vec::new(),
             Fit::Machine(machine) => {
-                vec![Finding::new("vectors", "The rows that it keeps", ["rows"], [[machine.vectors().into()]])]
+                vec![Finding::new(
+                    "vectors",
+                    "The rows that it keeps",
+                    ["rows"],
+                    [[machine.vectors().into()]],
+                )]
             }
             Fit::Centres(centres) => centres.inspect(frame, glossary),
             Fit::Directions(directions) => directions.inspect(frame, glossary),
             Fit::Passes(learner) => learner.inspect(glossary),
         };
-        found.push(Finding::new("fit", "The one that answers", ["rows", "rows since"], [[(*rows).into(), since.into()]]));
+        found.push(Finding::new(
+            "fit",
+            "The one that answers",
+            ["rows", "rows since"],
+            [[(*rows).into(), since.into()]],
+        ));
         found
     }
 }

@@ -45,10 +45,15 @@ impl Centres {
     pub fn inspect(&self, frame: &Frame, glossary: &Glossary) -> Vec<Finding> {
         let centres = frame.inputs().enumerate().map(|(place, input)| {
             let values: Vec<f64> = self.centres.chunks_exact(self.mean.len()).map(|it| it[place]).collect();
-            (input, findings::range(&values), values.iter().map(|&it| glossary.unscaled(input, it as f32)).collect())
+            (
+                input,
+                findings::range(&values),
+                values.iter().map(|&it| glossary.unscaled(input, it as f32)).collect(),
+            )
         });
         let shares = self.shares.iter().enumerate().map(|(cluster, &share)| [cluster.into(), share.into()]);
-        let about = ("centres", "Each cluster's mean of a number, and its share of rows with a category or word");
+        let about =
+            ("centres", "Each cluster's mean of a number, and its share of rows with a category or word");
         vec![
             Finding::new("clusters", "Their shares of the rows fitted", ["cluster", "share"], shares),
             Finding::by_input(about, (0..self.shares.len()).map(|it| it.to_string()), glossary, centres),
@@ -86,7 +91,8 @@ impl Directions {
             coordinates.push(along);
         }
         deviations += row.len().saturating_sub(self.kept.len()) as f64 * rest / (rest_variance.abs() + 1e-3);
-        (*value, *distances) = (anomaly_score((deviations / row.len() as f64).min(1e30) as f32), [rest, whole]);
+        (*value, *distances) =
+            (anomaly_score((deviations / row.len() as f64).min(1e30) as f32), [rest, whole]);
     }
 
     pub fn inspect(&self, frame: &Frame, glossary: &Glossary) -> Vec<Finding> {
@@ -99,7 +105,12 @@ impl Directions {
         let titles = (1..=self.kept.len()).map(|number| number.to_string());
         vec![
             Finding::new("components", "Their shares of the variance", ["component", "share"], shares),
-            Finding::by_input(("loadings", "Each input's part in each component"), titles, glossary, loadings),
+            Finding::by_input(
+                ("loadings", "Each input's part in each component"),
+                titles,
+                glossary,
+                loadings,
+            ),
         ]
     }
 }

@@ -1,13 +1,11 @@
 //! Every learner, with its settings and its place on the three axes.
 
 use super::{
-    Basis, Entry, Schedule, Supervision, auto, autoencoder, bayes, half_space, kmeans, knn, linear, mlp, pca,
-    restore, self_training, sgd, svm, trees,
+    Basis, Entry, Supervision, auto, autoencoder, bayes, half_space, kmeans, knn, linear, mlp, pca, restore,
+    self_training, sgd, svm, trees,
 };
 use crate::settings::{BITS, SettingInfo, TOKENS, setting};
 use crate::spec::Task;
-
-
 
 const SUPERVISED: &[Task] = &[Task::Classify, Task::Regress, Task::Multilabel];
 const OF_CLASSES: &[Task] = &[Task::Classify, Task::Multilabel];
@@ -32,7 +30,7 @@ macro_rules! entry {
                 summary: $summary,
                 tasks: SUPERVISED,
                 supervision: Supervision::Supervised,
-                schedule: Schedule::Online,
+
                 basis: Basis::Model,
                 settings: &$settings,
                 build: |settings| Ok(Box::new(<$learner>::new(settings)?)),

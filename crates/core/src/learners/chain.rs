@@ -109,9 +109,10 @@ pub fn build(spec: &Spec) -> Built<SpecError> {
         let tasks = listed(tasks.iter().map(|task| task.name()));
         return Err(SpecError::WrongTask { learner: name.into(), tasks, task: spec.task, able });
     }
-    let owner = if spec.update == Update::Online { name } else { &format!("{name} --update {}", spec.update) };
-Settings::of(owner, &settings_under(name, spec.update)?, spec)?;
-let name = stored_name(spec);
+    let owner =
+        if spec.update == Update::Online { name } else { &format!("{name} --update {}", spec.update) };
+    Settings::of(owner, &settings_under(name, spec.update)?, spec)?;
+    let name = stored_name(spec);
     if spec.task != Task::Multilabel {
         return assemble(name, spec);
     }
@@ -121,8 +122,10 @@ let name = stored_name(spec);
 
 /// For a name and a spec that have been checked.
 pub(super) fn assemble(name: &str, spec: &Spec) -> Built<SpecError> {
-    if name == batch::STORED_NAME { return Ok(Box::new(Scheduled::new(spec)?)); }
-let (first, rest) = name.split_once('+').unzip();
+    if name == batch::STORED_NAME {
+        return Ok(Box::new(Scheduled::new(spec)?));
+    }
+    let (first, rest) = name.split_once('+').unzip();
     let entry = find(first.unwrap_or(name))?;
     let settings = Settings::of_part(entry.settings, spec);
     match rest.map(|rest| Part::new(rest, spec)).transpose()? {
@@ -139,8 +142,10 @@ pub fn restore_whole(name: &str, task: Task, bytes: &[u8]) -> Built<CodecError> 
 }
 
 pub(super) fn restore_part(name: &str, bytes: &[u8]) -> Built<CodecError> {
-    if name == batch::STORED_NAME { return restore::<Scheduled>(bytes); }
-let first = name.split_once('+').map(|(first, _)| first);
+    if name == batch::STORED_NAME {
+        return restore::<Scheduled>(bytes);
+    }
+    let first = name.split_once('+').map(|(first, _)| first);
     match find(first.unwrap_or(name)).map_err(codec::malformed)? {
         entry if entry.is_stage() && first.is_some() => restore::<Staged>(bytes),
         entry => (entry.restore)(bytes),

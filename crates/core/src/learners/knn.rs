@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 use super::matrix::{self, LANES, Line};
 use super::points::Points;
 use super::weigher::Weigher;
+use crate::batch::{Scheduled, Update};
 use crate::features::{Features, Inputs};
 use crate::findings::{Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target, Work};
 use crate::settings::Settings;
 use crate::simd;
-use crate::spec::{SpecError, Task};
+use crate::spec::{Spec, SpecError, Task};
 
 /// Added to distances, in deviations, so that one equal row does not take the whole vote.
 const NEAREST: f32 = 0.05;
@@ -19,6 +20,8 @@ const NEAREST: f32 = 0.05;
 const DOUBT: f64 = 0.25;
 /// At least this many give the steady answer, whose loss is far less noisy than that of a few.
 const STEADY: usize = 16;
+/// Up to this many rows, it is a batch fit on all of them.
+const YOUTH: usize = 24;
 /// The squared slope that an input is granted even if it says nothing alone, since it may with others.
 const GRANTED: f32 = 0.01;
 
@@ -39,15 +42,22 @@ pub struct Knn {
     points: Points,
     /// Each point's target or class, and its weight.
     labels: Vec<(f64, f32)>,
+    /// It answers for the first few rows, whose points lie on a scale that had not settled.
+    young: Option<Scheduled>,
 }
 
 impl Knn {
     pub(super) fn new(settings: &Settings) -> Result<Self, SpecError> {
         let window = settings.within("window", 1..=1_000_000)?;
+        let k = settings
+            .checked("k", &format!("from 1 to the window, {window}"), |k| (1..=window).contains(k))?;
+        let mut young = Spec { learner: "knn".into(), update: Update::Refit(1), ..settings.spec.clone() };
+        young.settings.extend(
+            [("k", k), ("window", window.min(YOUTH))].map(|(key, value)| (key.into(), value.to_string())),
+        );
         Ok(Self {
             task: settings.spec.task,
-            k: settings
-                .checked("k", &format!("from 1 to the window, {window}"), |k| (1..=window).contains(k))?,
+            k,
             window,
             weighs: settings.flag("weigh")?,
             classes: 0,
@@ -55,6 +65,7 @@ impl Knn {
             weigher: Weigher::default(),
             points: Points::default(),
             labels: Vec::new(),
+            young: Some(Scheduled::new(&young)?),
         })
     }
 
@@ -149,7 +160,12 @@ impl Knn {
                 _ => answer[0] += vote * label,
             }
         }
-        let doubt = DOUBT / (keys.len() as f64 + DOUBT);
+        self.share_out(answer, total, keys.len());
+    }
+
+    #[inline]
+    fn share_out(&self, answer: &mut [f64], total: f64, voters: usize) {
+        let doubt = DOUBT / (voters as f64 + DOUBT);
         for sum in answer.iter_mut().filter(|_| total > 0.0) {
             *sum = match self.task {
                 Task::Classify => (*sum / total * (1.0 - doubt) + doubt / self.classes as f64).min(1.0),
@@ -161,6 +177,11 @@ impl Knn {
 
 impl Learner for Knn {
     fn predict(&self, features: &Features, prediction: &mut Prediction) {
+        if let Some(young) = &self.young {
+            young.predict(features, prediction);
+            self.share_out(&mut prediction.probabilities, 1.0, self.k.min(self.labels.len()));
+            return self.inputs.read(features, &mut prediction.work.entries);
+        }
         let Prediction {
             value, probabilities, steady, work: Work { entries, units, lines, keys, .. }, ..
         } = prediction;
@@ -177,6 +198,10 @@ impl Learner for Knn {
 
     fn learn(&mut self, features: &Features, target: Target, weight: f64, served: &mut Prediction) {
         self.predict(features, served);
+        self.young.take_if(|_| self.weigher.examples == YOUTH as u64);
+        self.young
+            .iter_mut()
+            .for_each(|young| young.learn(features, target, weight, &mut Prediction::default()));
         let label = match target {
             Target::Class(class) => {
                 self.classes = self.classes.max(class + 1);
@@ -233,7 +258,7 @@ impl Learner for Knn {
         let missed = self.weigher.examples..live.weigher.examples;
         // Past this, copying the whole window is about as quick.
         let is_reweighed = self.weighings(missed.start) < self.weighings(missed.end);
-        if is_reweighed || missed.end - missed.start > (self.window / LANES) as u64 {
+        if self.young.is_some() || is_reweighed || missed.end - missed.start > (self.window / LANES) as u64 {
             return self.clone_from(live);
         }
         self.points.grow(live.inputs.count());

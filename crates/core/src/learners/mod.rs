@@ -27,9 +27,11 @@ mod weigher;
 
 pub use catalogue::REGISTRY;
 pub(crate) use chain::{build, restore_whole, stored_name};
+pub use chain::{
+    default_for, dimensions, learns_unlabelled, restores, revision, settings_of, settings_under, tasks_of,
+};
 pub(crate) use part::Part;
 pub(crate) use pca::score_of as anomaly_score;
-pub use chain::{default_for, dimensions, learns_unlabelled, restores, revision, settings_of, settings_under, tasks_of};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::codec::{self, CodecError};
@@ -53,7 +55,7 @@ named_enum! {
 named_enum! {
     pub enum Schedule {
         Online = "online",
-        Batch = "batch",
+        Either = "online or batch",
     }
 }
 
@@ -72,11 +74,17 @@ pub struct Entry {
     pub summary: &'static str,
     pub tasks: &'static [Task],
     pub supervision: Supervision,
-    pub schedule: Schedule,
+
     pub basis: Basis,
     pub settings: &'static [SettingInfo],
     build: fn(&Settings) -> Built<SpecError>,
     restore: fn(&[u8]) -> Built<CodecError>,
+}
+
+impl Entry {
+    pub fn schedule(&self) -> Schedule {
+        if crate::batch::find(self.name).is_ok() { Schedule::Either } else { Schedule::Online }
+    }
 }
 
 fn restore<L: Learner + Clone + Serialize + DeserializeOwned>(

@@ -142,10 +142,10 @@ impl Model {
         let labels = spec.columns_of(Kind::Target).filter(|_| spec.task == Task::Multilabel);
         let mind = match spec.task {
             Task::Decide if spec.update != Update::Online => {
-let (value, wanted) = (spec.update.to_string(), "`online` for a bandit".into());
-return Err(SpecError::BadValue { key: "update".into(), value, wanted });
-}
-Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
+                let (value, wanted) = (spec.update.to_string(), "`online` for a bandit".into());
+                return Err(SpecError::BadValue { key: "update".into(), value, wanted });
+            }
+            Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
             _ => Mind::Learner(learners::build(spec)?),
         };
         let mut state = State {
@@ -270,12 +270,12 @@ Task::Decide => Mind::Policy(Box::new(Policy::new(spec)?)),
     }
 
     /// For a model that has stopped learning: predicts a row, and then takes its target as the latest lag.
-pub fn follow(&mut self, cursor: &mut Cursor, row: usize) {
-self.predict(cursor, row);
-cursor.label(row).into_iter().for_each(|label| self.state.count(Target::Value(label)));
-}
+    pub fn follow(&mut self, cursor: &mut Cursor, row: usize) {
+        self.predict(cursor, row);
+        cursor.label(row).into_iter().for_each(|label| self.state.count(Target::Value(label)));
+    }
 
-/// Leaves the prediction for a row in the cursor, and then learns the row.
+    /// Leaves the prediction for a row in the cursor, and then learns the row.
     #[inline]
     pub fn learn(&mut self, cursor: &mut Cursor, row: usize) -> Outcome {
         if self.state.task == Task::Decide {

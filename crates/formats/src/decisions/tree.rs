@@ -120,28 +120,31 @@ impl<'de> Visitor<'de> for &mut Tree {
 }
 
 // As closures these are not inlined, which costs a tenth of the time that a line takes.
-struct Parts<'a> { next: Json<'a>, end: usize }
+struct Parts<'a> {
+    next: Json<'a>,
+    end: usize,
+}
 
 struct Members<'a>(Parts<'a>);
 
 impl<'a> Iterator for Parts<'a> {
-type Item = Json<'a>;
+    type Item = Json<'a>;
 
-#[inline(always)]
-fn next(&mut self) -> Option<Json<'a>> {
-let part = (self.next.at < self.end).then_some(self.next)?;
-self.next.at = part.end();
-Some(part)
-}
+    #[inline(always)]
+    fn next(&mut self) -> Option<Json<'a>> {
+        let part = (self.next.at < self.end).then_some(self.next)?;
+        self.next.at = part.end();
+        Some(part)
+    }
 }
 
 impl<'a> Iterator for Members<'a> {
-type Item = (&'a str, Json<'a>);
+    type Item = (&'a str, Json<'a>);
 
-#[inline(always)]
-fn next(&mut self) -> Option<Self::Item> {
-Some((self.0.next()?.text()?, self.0.next()?))
-}
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((self.0.next()?.text()?, self.0.next()?))
+    }
 }
 
 impl<'a> Json<'a> {
@@ -185,12 +188,15 @@ impl<'a> Json<'a> {
     pub fn get(self, key: &str) -> Option<Self> {
         matches!(self.node(), Node::Object(_, shapes) if shapes & shape(key.as_bytes()) != 0).then_some(())?;
         let mut parts = self.parts(true);
-loop {
-let (name, value) = (parts.next()?, parts.next()?);
-if let &Node::Text(start, end) = name.node() && (end - start) as usize == key.len() && self.tree.text.as_bytes()[start as usize..].starts_with(key.as_bytes()) {
-return Some(value).filter(|value| !value.is_null());
-}
-}
+        loop {
+            let (name, value) = (parts.next()?, parts.next()?);
+            if let &Node::Text(start, end) = name.node()
+                && (end - start) as usize == key.len()
+                && self.tree.text.as_bytes()[start as usize..].starts_with(key.as_bytes())
+            {
+                return Some(value).filter(|value| !value.is_null());
+            }
+        }
     }
 
     #[inline(always)]

@@ -83,13 +83,16 @@ pub struct Harm {
 /// The spec under each regime, which takes the settings that it has.
 fn specs(spec: &Spec, updates: [Update; 3]) -> Result<Vec<Spec>, Error> {
     let under = |update| -> Result<Spec, Error> {
-        let (known, mut spec) = (learners::settings_under(&spec.learner, update)?, Spec { update, ..spec.clone() });
+        let (known, mut spec) =
+            (learners::settings_under(&spec.learner, update)?, Spec { update, ..spec.clone() });
         spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
         Ok(spec)
     };
     let specs = updates.into_iter().map(under).collect::<Result<Vec<_>, _>>()?;
     match spec.settings.keys().find(|key| specs.iter().all(|spec| !spec.settings.contains_key(*key))) {
-        Some(key) => Err(Error::Unusable(format!("`{}` has no setting `{key}`, batch or online", spec.learner))),
+        Some(key) => {
+            Err(Error::Unusable(format!("`{}` has no setting `{key}`, batch or online", spec.learner)))
+        }
         None => Ok(specs),
     }
 }
@@ -126,10 +129,18 @@ fn labelled_events<const N: usize>(source: &Source, places: [usize; N]) -> Resul
     Ok(events)
 }
 
-pub fn run(source: &Source, census: &Census, schedule: Schedule, threads: usize) -> Result<Comparison, Error> {
+pub fn run(
+    source: &Source,
+    census: &Census,
+    schedule: Schedule,
+    threads: usize,
+) -> Result<Comparison, Error> {
     let spec = &source.spec;
     if !matches!(spec.task, Task::Classify | Task::Regress) {
-        return Err(Error::Unusable(format!("a comparison is for classify and regress, and the task is `{}`", spec.task)));
+        return Err(Error::Unusable(format!(
+            "a comparison is for classify and regress, and the task is `{}`",
+            spec.task
+        )));
     }
     let (frozen, refit) = schedule.settle(spec, census.labelled)?;
     let specs = specs(spec, [Update::Frozen(frozen), Update::Refit(refit), Update::Online])?;
@@ -140,22 +151,28 @@ pub fn run(source: &Source, census: &Census, schedule: Schedule, threads: usize)
     let fault: Fault = format!("flipped:{first}-{last}").parse().map_err(Error::Unusable)?;
 
     let mut runners = specs.iter().map(|spec| Runner::new(spec, grid)).collect::<Result<Vec<_>, _>>()?;
+    // The control: it shows how much of a gain comes from learning on, and not from a better fit.
+    runners.push(runners[2].that_stops());
     let (mut spoiled, mut latest) = (Vec::new(), Batch::default());
-    Injector::new(source, &[fault], spec.seed)?.run(&[first - 1], |Piece { clean, faulty, through, .. }| {
-        if *through >= first && spoiled.is_empty() {
-            spoiled = runners.clone();
-        }
-        let runs = runners.iter_mut().map(|runner| (runner, clean));
-        let runs = runs.chain(spoiled.iter_mut().map(|runner| (runner, faulty)));
-        let jobs = runs.map(|(runner, given)| -> Job { Box::new(move || runner.take(given, &clean.block)) });
-        eddy_stream::crew::run(threads, jobs.collect());
-        if clean.block.rows() >= latest.block.rows() {
-            latest.clone_from(clean);
-        }
-        Ok(())
-    })?;
+    Injector::new(source, &[fault], spec.seed)?.run(
+        &[first - 1],
+        |Piece { clean, faulty, through, .. }| {
+            if *through >= first && spoiled.is_empty() {
+                spoiled = runners[..REGIMES.len()].to_vec();
+            }
+            let runs = runners.iter_mut().map(|runner| (runner, clean));
+            let runs = runs.chain(spoiled.iter_mut().map(|runner| (runner, faulty)));
+            let jobs =
+                runs.map(|(runner, given)| -> Job { Box::new(move || runner.take(given, &clean.block)) });
+            eddy_stream::crew::run(threads, jobs.collect());
+            if clean.block.rows() >= latest.block.rows() {
+                latest.clone_from(clean);
+            }
+            Ok(())
+        },
+    )?;
 
-    let scores: Vec<_> = runners.iter().map(|runner| runner.scorer.overall()).collect();
+    let scores: Vec<_> = runners[..REGIMES.len()].iter().map(|runner| runner.scorer.overall()).collect();
     let regimes = (0..REGIMES.len()).map(|at| {
         let runner = &runners[at];
         let regime = Regime {
@@ -182,7 +199,7 @@ pub fn run(source: &Source, census: &Census, schedule: Schedule, threads: usize)
         baselines: scores[0].baselines.clone(),
         unbeaten,
         burst: (first, last),
-        verdict: Verdict::of([0, 1, 2].map(|at| &runners[at].stretches[..]), spec.task, (frozen, refit)),
+        verdict: Verdict::of([0, 1, 2, 3].map(|at| &runners[at].stretches[..]), spec.task, (frozen, refit)),
         spec: spec.clone(),
     })
 }

@@ -14,8 +14,6 @@ const MOST_STRETCHES: usize = 80;
 const SHORTEST_STRETCH: usize = 50;
 pub const BLOCKS: usize = 20;
 
-
-
 /// How the labelled events are divided: some that only teach, and then stretches of equal length.
 #[derive(Clone, Copy)]
 pub struct Grid {
@@ -27,7 +25,11 @@ pub struct Grid {
 impl Grid {
     pub fn new(unscored: usize, labelled: usize) -> Self {
         let scored = labelled - unscored;
-        Self { unscored, scored, stretches: (scored / SHORTEST_STRETCH / BLOCKS * BLOCKS).clamp(BLOCKS, MOST_STRETCHES) }
+        Self {
+            unscored,
+            scored,
+            stretches: (scored / SHORTEST_STRETCH / BLOCKS * BLOCKS).clamp(BLOCKS, MOST_STRETCHES),
+        }
     }
 }
 
@@ -48,6 +50,8 @@ pub struct Runner {
     pub scorer: Scorer,
     pub stretches: Vec<Stretch>,
     pub cpu: Duration,
+    /// It learns only the events that are not scored.
+    stops: bool,
     grid: Grid,
     events: u64,
     labelled: usize,
@@ -63,8 +67,13 @@ fn cpu_time(work: impl FnOnce()) -> Duration {
 
 impl Runner {
     pub fn new(spec: &Spec, grid: Grid) -> Result<Self, SpecError> {
-        let (model, scorer, stretches) = (Model::new(spec)?, Scorer::new(spec), vec![Stretch::default(); grid.stretches]);
-        Ok(Self { model, scorer, stretches, cpu: Duration::ZERO, grid, events: 0, labelled: 0 })
+        let (model, scorer, stretches) =
+            (Model::new(spec)?, Scorer::new(spec), vec![Stretch::default(); grid.stretches]);
+        Ok(Self { model, scorer, stretches, cpu: Duration::ZERO, stops: false, grid, events: 0, labelled: 0 })
+    }
+
+    pub fn that_stops(&self) -> Self {
+        Self { stops: true, ..self.clone() }
     }
 
     fn loss(&self, cursor: &Cursor, truth: &Block, target: f64) -> f64 {
@@ -82,14 +91,23 @@ impl Runner {
             for row in 0..truth.rows() {
                 self.events += 1;
                 let Some(target) = truth.target(row).filter(|_| is_labelled(truth, row)) else { continue };
-                self.model.learn(&mut cursor, row);
+                if self.stops && self.labelled >= self.grid.unscored {
+                    self.model.settle();
+                    self.model.follow(&mut cursor, row);
+                } else {
+                    self.model.learn(&mut cursor, row);
+                }
                 self.labelled += 1;
                 let Some(place) = self.labelled.checked_sub(self.grid.unscored + 1) else { continue };
                 self.scorer.score(&mut scoring, row, &self.model, &cursor);
                 let (loss, weight) = (self.loss(&cursor, truth, target), truth.weight(row));
                 let Grid { scored, stretches, .. } = self.grid;
                 let stretch = &mut self.stretches[(place * stretches / scored).min(stretches - 1)];
-                *stretch = Stretch { last_event: self.events, loss: stretch.loss + weight * loss, weight: stretch.weight + weight };
+                *stretch = Stretch {
+                    last_event: self.events,
+                    loss: stretch.loss + weight * loss,
+                    weight: stretch.weight + weight,
+                };
             }
         });
         self.cpu += spent;

@@ -27,7 +27,8 @@ impl Gain {
     fn of(batch: &[Stretch], online: &[Stretch], task: Task) -> Self {
         let (value, length) = (mean_error(batch) - mean_error(online), batch.len() / BLOCKS);
         let blocks = batch.chunks(length).zip(online.chunks(length));
-        let gaps: Vec<f64> = blocks.map(|(batch, online)| mean_error(batch) - mean_error(online) - value).collect();
+        let gaps: Vec<f64> =
+            blocks.map(|(batch, online)| mean_error(batch) - mean_error(online) - value).collect();
         let squares: f64 = gaps.iter().map(|gap| gap * gap).sum();
         // Neighbouring blocks that still agree are worth fewer than they number.
         let products: f64 = gaps.windows(2).map(|pair| pair[0] * pair[1]).sum();
@@ -44,7 +45,8 @@ impl Gain {
 
     fn in_words(&self, unit: &str) -> String {
         let side = if self.value < 0.0 { -1.0 } else { 1.0 };
-        let (ends, way) = if side < 0.0 { ([self.high, self.low], "higher") } else { ([self.low, self.high], "lower") };
+        let (ends, way) =
+            if side < 0.0 { ([self.high, self.low], "higher") } else { ([self.low, self.high], "lower") };
         let ([low, high], value) = (ends.map(|end| figure(side * end + 0.0)), figure(self.value.abs()));
         format!("{unit} is {way} by {value} (95%: {low} to {high})")
     }
@@ -59,30 +61,75 @@ pub struct Verdict {
     pub settled: bool,
     pub over_frozen: Gain,
     pub over_refit: Gain,
+    /// Over the online model itself, had it stopped learning where the frozen one did.
+    pub over_stopped: Gain,
     pub text: String,
 }
 
 impl Verdict {
-    pub(super) fn of([frozen, refit, online]: [&[Stretch]; 3], task: Task, (rows, period): (usize, usize)) -> Self {
-        let [over_frozen, over_refit] = [frozen, refit].map(|batch| Gain::of(batch, online, task));
+    pub(super) fn of(
+        [frozen, refit, online, stopped]: [&[Stretch]; 4],
+        task: Task,
+        (rows, period): (usize, usize),
+    ) -> Self {
+        let [over_frozen, over_refit, over_stopped] =
+            [frozen, refit, stopped].map(|batch| Gain::of(batch, online, task));
         let unit = if task == Task::Classify { "error rate" } else { "mean absolute error" };
         let [first, every] = [rows, period].map(|events| count(events as u64));
-        let fitted_once = format!("Beside one fit on the first {first} events, the online model's {}.", over_frozen.in_words(unit));
-        let refitted = format!("Beside a refit every {every} events, the online model's {}.", over_refit.in_words(unit));
+        let fitted_once = format!(
+            "Beside one fit on the first {first} events, the online model's {}.",
+            over_frozen.in_words(unit)
+        );
+        let refitted =
+            format!("Beside a refit every {every} events, the online model's {}.", over_refit.in_words(unit));
         let is_ruled_out = |gain: Gain| gain.high <= gain.worthwhile;
-        let once_will_do = is_ruled_out(over_frozen) || !over_frozen.favours_online() && !is_ruled_out(over_refit);
+        let once_will_do =
+            is_ruled_out(over_frozen) || !over_frozen.favours_online() && !is_ruled_out(over_refit);
+        let control = format!(
+            "Beside itself, stopped after those events, its {}. So most of the lead is from a better fit, and not a fresher one: try `eddy eval --sweep`.",
+            over_stopped.in_words(unit)
+        );
+        // With the gain that a batch choice rests on.
         let (choice, gain, mut text) = if once_will_do {
-            ("frozen", over_frozen, format!("batch is enough. {fitted_once}"))
+            ("frozen", Some(over_frozen), format!("batch is enough. {fitted_once}"))
         } else if !over_refit.favours_online() {
-            ("refit", over_refit, format!("batch is enough, if it is refitted. {refitted} {fitted_once}"))
+            (
+                "refit",
+                Some(over_refit),
+                format!("batch is enough, if it is refitted. {refitted} {fitted_once}"),
+            )
+        } else if !over_stopped.favours_online() {
+            (
+                "frozen",
+                Some(over_stopped),
+                format!("batch is enough, if it is tuned. {fitted_once} {control}"),
+            )
+        } else if over_stopped.value < over_frozen.value / 2.0 {
+            (
+                "online",
+                None,
+                format!("go online, or first tune the batch fit. {refitted} {fitted_once} {control}"),
+            )
         } else {
-            ("online", over_refit, format!("go online. {refitted} {fitted_once}"))
+            ("online", None, format!("go online. {refitted} {fitted_once}"))
         };
-        let settled = choice == "online" || is_ruled_out(gain);
-        if !settled {
-            text += &format!(" More events could change this: a gain of {} would be worth having.", figure(gain.worthwhile));
+        let doubtful = gain.filter(|&gain| !is_ruled_out(gain));
+        text.extend(doubtful.map(|gain| {
+            format!(
+                " More events could change this: a gain of {} would be worth having.",
+                figure(gain.worthwhile)
+            )
+        }));
+        let settled = doubtful.is_none();
+        Self {
+            choice,
+            batch_is_enough: choice != "online",
+            settled,
+            over_frozen,
+            over_refit,
+            over_stopped,
+            text,
         }
-        Self { choice, batch_is_enough: choice != "online", settled, over_frozen, over_refit, text }
     }
 }
 
@@ -113,13 +160,14 @@ mod tests {
 
     #[test]
     fn the_simplest_regime_that_is_not_clearly_worse_is_chosen() {
-        let choice = |errors: [f64; 3]| {
-            let [frozen, refit, online] = errors.map(|error| stretches(|_| error));
-            Verdict::of([&frozen, &refit, &online], Task::Classify, (4, 1)).choice
+        let choice = |errors: [f64; 4]| {
+            let [frozen, refit, online, stopped] = errors.map(|error| stretches(|_| error));
+            Verdict::of([&frozen, &refit, &online, &stopped], Task::Classify, (4, 1)).choice
         };
-        assert_eq!(choice([0.204, 0.2, 0.2]), "frozen");
-        assert_eq!(choice([0.2, 0.4, 0.3]), "frozen");
-        assert_eq!(choice([0.3, 0.204, 0.2]), "refit");
-        assert_eq!(choice([0.3, 0.25, 0.2]), "online");
+        assert_eq!(choice([0.204, 0.2, 0.2, 0.3]), "frozen");
+        assert_eq!(choice([0.2, 0.4, 0.3, 0.4]), "frozen");
+        assert_eq!(choice([0.3, 0.204, 0.2, 0.3]), "refit");
+        assert_eq!(choice([0.3, 0.25, 0.2, 0.3]), "online");
+        assert_eq!(choice([0.3, 0.3, 0.2, 0.205]), "frozen");
     }
 }

@@ -162,7 +162,7 @@ fn push(out: &mut Block, from: &Block, row: usize, edits: &Edits) {
 }
 
 pub(crate) fn copy_row(out: &mut Block, from: &Block, row: usize) {
-push(out, from, row, &Edits::new());
+    push(out, from, row, &Edits::new());
 }
 
 impl Piece {

@@ -37,9 +37,17 @@ impl From<String> for Cell {
 
 /// A table whose first row is its headings, and whose cells are figures but for the first of each row.
 pub fn figures(rows: &[Vec<String>]) -> Markup {
-let cell = |(column, cell): (usize, &String)| if column == 0 { cell.as_str().into() } else { Cell::number(cell) };
-let headings: Vec<_> = rows[0].iter().map(String::as_str).collect();
-table(&headings, rows[1..].iter().map(|row| row.iter().enumerate().map(cell)))
+    let cell = |(column, cell): (usize, &String)| {
+        if column == 0 { cell.as_str().into() } else { Cell::number(cell) }
+    };
+    let blank = String::new();
+    let headings: Vec<_> = rows[0].iter().map(String::as_str).collect();
+    table(
+        &headings,
+        rows[1..].iter().map(|row| {
+            row.iter().chain(std::iter::repeat(&blank)).take(headings.len()).enumerate().map(cell)
+        }),
+    )
 }
 
 /// `headings` may be empty. A table too wide for the screen scrolls by itself.

@@ -105,7 +105,10 @@ fn run_fold(spec: &Spec, rows: &[(&Block, usize)], fold: &Fold) -> Result<[Side;
     let sizes = sides.map(|ranges| ranges.iter().map(|range| range.len()).sum::<usize>());
     let [train, test] = sides.map(|ranges| {
         let mut gathering = Gathering::default();
-        ranges.iter().flat_map(|range| &rows[range.clone()]).for_each(|&(block, row)| gathering.push(block, row));
+        ranges
+            .iter()
+            .flat_map(|range| &rows[range.clone()])
+            .for_each(|&(block, row)| gathering.push(block, row));
         gathering.0.into_iter().map(Batch::from).collect::<Vec<_>>()
     });
     let update = match spec.update {
@@ -119,7 +122,8 @@ fn run_fold(spec: &Spec, rows: &[(&Block, usize)], fold: &Fold) -> Result<[Side;
         (0..batch.block.rows()).for_each(|row| _ = model.learn(&mut cursor, row));
     }
     model.set_earlier_targets(&Default::default());
-    Ok([(sizes[0], train), (sizes[1], test)].map(|(rows, batches)| Side { rows, metrics: score(&mut model, spec, &batches) }))
+    Ok([(sizes[0], train), (sizes[1], test)]
+        .map(|(rows, batches)| Side { rows, metrics: score(&mut model, spec, &batches) }))
 }
 
 impl Outcome {
@@ -128,7 +132,9 @@ impl Outcome {
         let mut names: Vec<_> = folds[0][0].metrics.0.iter().map(|(name, _)| *name).collect();
         names.retain(|name| folds.as_flattened().iter().all(|side| side.metrics.get(name).is_some()));
         let [train, test] = [0, 1].map(|side| {
-            let mean = |name| folds.iter().filter_map(|fold| fold[side].metrics.get(name)).sum::<f64>() / folds.len() as f64;
+            let mean = |name| {
+                folds.iter().filter_map(|fold| fold[side].metrics.get(name)).sum::<f64>() / folds.len() as f64
+            };
             let metrics = Named(names.iter().map(|&name| (name, mean(name))).collect());
             Side { rows: folds.iter().map(|fold| fold[side].rows).sum(), metrics }
         });
@@ -153,9 +159,13 @@ impl Outcome {
 }
 
 fn settle_split(asked: Option<Split>, spec: &Spec) -> Result<Split, Error> {
-    let order = [("--time", spec.time.is_some()), ("--lag", spec.lag > 0)].into_iter().find(|(_, is_given)| *is_given);
+    let order = [("--time", spec.time.is_some()), ("--lag", spec.lag > 0)]
+        .into_iter()
+        .find(|(_, is_given)| *is_given);
     match (asked, order) {
-        _ if spec.task == Task::Decide => Err(Error::Unusable("a bandit is judged by `eddy ope`, and not by a split".into())),
+        _ if spec.task == Task::Decide => {
+            Err(Error::Unusable("a bandit is judged by `eddy ope`, and not by a split".into()))
+        }
         (Some(split), Some((flag, _))) if split.shuffles() => Err(Error::Unusable(format!(
             "{split} shuffles the rows, which leaks the future into training when there is a {flag}; use --split time:5"
         ))),
@@ -166,12 +176,19 @@ fn settle_split(asked: Option<Split>, spec: &Spec) -> Result<Split, Error> {
 
 /// The rows that can teach, shuffled or in the order of time.
 fn ordered<'a>(blocks: &'a [Block], spec: &Spec, split: Split) -> Vec<(&'a Block, usize)> {
-    let mut rows: Vec<_> = blocks.iter().flat_map(|block| (0..block.rows()).map(move |row| (block, row))).collect();
+    let mut rows: Vec<_> =
+        blocks.iter().flat_map(|block| (0..block.rows()).map(move |row| (block, row))).collect();
     let time = |&(block, row): &(&Block, usize)| match block.layout.place(spec.time.as_ref()?)? {
-        Place::Number(column) => Some(block.numbers_of(row)[column]).filter(|it| !it.is_nan()).map(|it| it as i64),
+        Place::Number(column) => {
+            Some(block.numbers_of(row)[column]).filter(|it| !it.is_nan()).map(|it| it as i64)
+        }
         Place::Word(_) => None,
     };
-    if split.shuffles() { Random::new(spec.seed).shuffle(&mut rows) } else { rows.sort_by_cached_key(time) }
+    if split.shuffles() {
+        Random::new(spec.seed).shuffle(&mut rows)
+    } else {
+        rows.sort_by_cached_key(time)
+    }
     rows
 }
 
@@ -179,7 +196,8 @@ pub fn run(source: &Source, plan: &Plan) -> Result<Validation, Error> {
     let (spec, split) = (&source.spec, settle_split(plan.split, &source.spec)?);
     let is_whole_fit = !plan.keeps_update && batch::find(&spec.learner).is_ok();
     let under = |update, value: Option<(&String, &String)>| {
-        let mut spec = Spec { update: if is_whole_fit { Update::Frozen(update) } else { spec.update }, ..spec.clone() };
+        let mut spec =
+            Spec { update: if is_whole_fit { Update::Frozen(update) } else { spec.update }, ..spec.clone() };
         spec.settings.extend(value.map(|(key, value)| (key.clone(), value.clone())));
         spec
     };
@@ -208,10 +226,15 @@ pub fn run(source: &Source, plan: &Plan) -> Result<Validation, Error> {
     let results = results.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
     let outcomes: Vec<_> = results.chunks(folds.len()).map(Outcome::of).collect();
     if outcomes.iter().any(|outcome| outcome.gap.0.is_empty()) {
-        return Err(Error::Unusable(format!("some fold of {split} has nothing to score; an anomaly score needs a --target with both kinds of row")));
+        return Err(Error::Unusable(format!(
+            "some fold of {split} has nothing to score; an anomaly score needs a --target with both kinds of row"
+        )));
     }
-    let best = (0..outcomes.len()).rev().max_by(|&left, &right| outcomes[left].merit().total_cmp(&outcomes[right].merit()));
-    let (best, fit) = (best.unwrap_or(0), if is_whole_fit { "batch".into() } else { spec.update.to_string() });
+    let best = (0..outcomes.len())
+        .rev()
+        .max_by(|&left, &right| outcomes[left].merit().total_cmp(&outcomes[right].merit()));
+    let (best, fit) =
+        (best.unwrap_or(0), if is_whole_fit { "batch".into() } else { spec.update.to_string() });
     let outcome = outcomes[best].clone();
     let sweep = plan.sweep.clone().map(|(key, values)| {
         let (best, points) = (values[best].clone(), values.into_iter().zip(outcomes));

@@ -51,7 +51,9 @@ impl FromStr for Split {
             ("holdout", Ok(share), _) if share > 0.0 && share < 1.0 => Ok(Split::Holdout(share)),
             ("kfold", _, Ok(parts @ 2..=MOST_FOLDS)) => Ok(Split::Kfold(parts)),
             ("time", _, Ok(tests @ 1..=MOST_FOLDS)) => Ok(Split::Time(tests)),
-            _ => Err(format!("expected such as holdout:0.3, kfold:5 or time:5, with at most {MOST_FOLDS} folds")),
+            _ => Err(format!(
+                "expected such as holdout:0.3, kfold:5 or time:5, with at most {MOST_FOLDS} folds"
+            )),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A validation as text and as a report.
 
-use eddy_stream::text::{self, count, counted, figure};
+use eddy_stream::text::{self, count, figure};
 use maud::html;
 
 use super::{Outcome, Point, Sweep, Validation};
@@ -11,14 +11,17 @@ const WIDTH: usize = 40;
 
 impl Outcome {
     fn table(&self) -> Vec<Vec<String>> {
-        let rows = self.train.metrics.0.iter().zip(&self.test.metrics.0).map(|(&(name, train), &(_, test))| {
-            let mut cells = vec![name.to_string(), figure(train), figure(test), figure(train - test)];
-            let folds = || self.folds.iter().filter_map(|fold| fold.get(name).copied());
-            let (low, high) = (folds().fold(f64::MAX, f64::min), folds().fold(f64::MIN, f64::max));
-            cells.extend((self.folds.len() > 1).then(|| format!("{} to {}", figure(low), figure(high))));
-            cells
-        });
-        let titles = ["", "train", "test", "gap", "test, by fold"].into_iter().take(4 + usize::from(self.folds.len() > 1));
+        let rows =
+            self.train.metrics.0.iter().zip(&self.test.metrics.0).map(|(&(name, train), &(_, test))| {
+                let mut cells = vec![name.to_string(), figure(train), figure(test), figure(train - test)];
+                let folds = || self.folds.iter().filter_map(|fold| fold.get(name).copied());
+                let (low, high) = (folds().fold(f64::MAX, f64::min), folds().fold(f64::MIN, f64::max));
+                cells.extend((self.folds.len() > 1).then(|| format!("{} to {}", figure(low), figure(high))));
+                cells
+            });
+        let titles = ["", "train", "test", "gap", "test, by fold"]
+            .into_iter()
+            .take(4 + usize::from(self.folds.len() > 1));
         [titles.map(String::from).collect()].into_iter().chain(rows).collect()
     }
 }
@@ -38,10 +41,13 @@ impl Sweep {
 
     /// For each value, a line from its test score to its training score.
     fn drawings(&self) -> impl Iterator<Item = String> {
-        let pairs = || self.points.iter().map(|point| point.outcome.headline()).map(|(_, train, test)| [train, test]);
-        let (low, high) = (pairs().flatten().fold(f64::MAX, f64::min), pairs().flatten().fold(f64::MIN, f64::max));
+        let pairs =
+            || self.points.iter().map(|point| point.outcome.headline()).map(|(_, train, test)| [train, test]);
+        let (low, high) =
+            (pairs().flatten().fold(f64::MAX, f64::min), pairs().flatten().fold(f64::MIN, f64::max));
         pairs().map(move |pair| {
-            let [train, test] = pair.map(|score| ((score - low) / (high - low) * WIDTH as f64).round() as usize);
+            let [train, test] =
+                pair.map(|score| ((score - low) / (high - low) * WIDTH as f64).round() as usize);
             let mark = |at| match at {
                 _ if at == test => '●',
                 _ if at == train => '○',
@@ -77,14 +83,18 @@ impl Validation {
         let Outcome { train, test, folds, .. } = &self.outcome;
         let [train, test] = [train, test].map(|side| count((side.rows / folds.len()) as u64));
         let fit = if self.fit == "batch" { "one batch fit" } else { &self.fit };
-        let folds = counted(folds.len() as u64, "fold");
-        format!("{}: {folds}, of {train} rows to train and {test} to test on average; {}, {fit}", self.split, self.spec.learner)
+        let each = if folds.len() > 1 { " in an average fold" } else { "" };
+        format!(
+            "{}: {train} rows to train and {test} to test{each}; {}, {fit}",
+            self.split, self.spec.learner
+        )
     }
 
     pub fn text(&self) -> Vec<String> {
         let mut lines = vec![self.summary(), String::new()];
         if let Some(sweep) = &self.sweep {
-            let drawings = [format!("{}: ● test, ○ train", sweep.metric())].into_iter().chain(sweep.drawings());
+            let drawings =
+                [format!("{}: ● test, ○ train", sweep.metric())].into_iter().chain(sweep.drawings());
             let rows = text::table(&sweep.table(), |_| true).into_iter().zip(drawings);
             lines.extend(rows.map(|(row, drawing)| format!("{row}  {drawing}")));
             lines.extend([String::new(), sweep.conclusion(), String::new()]);

@@ -66,8 +66,8 @@ pub struct Spec {
     learner: Option<String>,
     set: BTreeMap<String, Label>,
     #[schema(pattern = "^(online|(frozen|refit):[1-9][0-9]{0,6})$")]
-update: Option<String>,
-seed: Option<u64>,
+    update: Option<String>,
+    seed: Option<u64>,
     lag: Option<u32>,
     time: Option<String>,
     positive: Option<Label>,

@@ -213,12 +213,12 @@ impl Guard {
     }
 
     /// One that is set up alike, and has seen nothing.
-pub(crate) fn blank_copy(&self, task: Task) -> Self {
-Self { mode: self.mode, hold: self.hold, ..Self::new(task) }
-}
+    pub(crate) fn blank_copy(&self, task: Task) -> Self {
+        Self { mode: self.mode, hold: self.hold, ..Self::new(task) }
+    }
 
-/// Returns whether anything changed.
-pub(crate) fn configure(&mut self, mode: Option<GuardMode>, hold: Option<u64>, event: u64) -> bool {
+    /// Returns whether anything changed.
+    pub(crate) fn configure(&mut self, mode: Option<GuardMode>, hold: Option<u64>, event: u64) -> bool {
         let was = (self.mode, self.hold);
         (self.mode, self.hold) = (mode.unwrap_or(self.mode), hold.or(self.hold));
         if self.mode == GuardMode::Off {
