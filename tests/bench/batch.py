@@ -25,12 +25,21 @@ def main() -> None:
     for path, target, task in (table.rsplit(":", 2) for table in arguments.tables):
         table = pd.read_csv(path).dropna().sample(frac=1, random_state=0).head(arguments.rows)
         # Eddy would read dates and sentences, and the peer would only spread them over many columns.
-        table = table.drop(columns=[name for name in table.select_dtypes(exclude="number") if table[name].nunique() > 99])
+        table = table.drop(
+            columns=[name for name in table.select_dtypes(exclude="number") if table[name].nunique() > 99]
+        )
         cells = []
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             table.to_csv(file.name, index=False)
             for learner in learners:
-                peer = [sys.executable, str(Path(__file__).with_name("batch_peer.py")), file.name, target, task, learner]
+                peer = [
+                    sys.executable,
+                    str(Path(__file__).with_name("batch_peer.py")),
+                    file.name,
+                    target,
+                    task,
+                    learner,
+                ]
                 flags = f"--task {task} --learner {learner} --split time:{FOLDS} --json".split()
                 theirs, ours = run(peer, core), run([EDDY, "eval", file.name, "--target", target, *flags], core)
                 score = json.loads(ours.output)["test"]["metrics"]["accuracy" if task == "classify" else "r2"]
