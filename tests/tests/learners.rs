@@ -134,6 +134,9 @@ fn kmeans_finds_the_segments_and_never_sees_their_names() {
     let table = scratch.simulate("customers", 4000);
     let scored = scratch.json("eval customers.csv --task cluster --target segment");
     assert!(scored["metrics"]["ari"].as_f64().unwrap() > 0.95, "{}", scored["metrics"]);
+    let one = scratch.json("eval customers.csv --task cluster --set k=1");
+    let [own, mean] = [&one["metrics"], &one["baselines"]["mean"]].map(|it| it["inertia"].as_f64().unwrap());
+    assert!((own / mean - 1.0).abs() < 0.01, "one centre is the mean: {own} against {mean}");
     let blind = table
         .text()
         .lines()

@@ -70,6 +70,17 @@ impl Inputs {
         self.numbers.iter().map(|&input| (input, 1.0)).chain(self.tokens.iter().map(share))
     }
 
+    /// What to add to a row's squared length for its squared distance from the mean, since tokens are not centred.
+    #[inline]
+    pub fn centring(&self, features: &Features) -> f32 {
+        let share = |known: &Known| known.count as f32 / self.rows.max(1) as f32;
+        let present = features
+            .tokens
+            .iter()
+            .filter_map(|token| Some(token.value * share(&self.tokens[self.place(token.hash).ok()?])));
+        self.tokens.iter().map(|known| share(known) * share(known)).sum::<f32>() - 2.0 * present.sum::<f32>()
+    }
+
     #[inline(always)]
     fn place(&self, hash: u32) -> Result<usize, usize> {
         self.tokens.binary_search_by_key(&hash, |known| known.hash)

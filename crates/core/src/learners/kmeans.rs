@@ -155,7 +155,8 @@ impl Learner for KMeans {
         self.centres.distances(entries, lines);
         let (cluster, distance) = least(&matrix::flat(lines)[..self.centres.count()]);
         prediction.value = cluster as f64;
-        prediction.distances = [distance, squared_length(entries)].map(f64::from);
+        prediction.distances =
+            [distance, (squared_length(entries) + self.inputs.centring(features)).abs()].map(f64::from);
     }
 
     fn learn(&mut self, features: &Features, _: Target, weight: f64, served: &mut Prediction) {
