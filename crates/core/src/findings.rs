@@ -160,6 +160,21 @@ pub fn weights(glossary: &Glossary, weight: impl Fn(Option<usize>, Input) -> f64
     vec![Finding::by_input(("weights", &about), titles, glossary, figures.filter(|row| row.1 > 0.0))]
 }
 
+/// Each principal component's share of the variance, and each input's part in each.
+pub fn components(
+    glossary: &Glossary,
+    shares: impl ExactSizeIterator<Item = f64>,
+    loadings: impl Iterator<Item = (Input, Vec<f64>)>,
+) -> Vec<Finding> {
+    let titles = (1..=shares.len()).map(|number| number.to_string());
+    let shares = (1usize..).zip(shares).map(|(number, share)| [number.into(), share.into()]);
+    let loadings = loadings.map(|(input, parts)| (input, parts.iter().map(|it| it * it).sum(), parts));
+    vec![
+        Finding::new("components", "Their shares of the variance", ["component", "share"], shares),
+        Finding::by_input(("loadings", "Each input's part in each component"), titles, glossary, loadings),
+    ]
+}
+
 /// A number with four significant digits, or all of its whole part.
 pub fn rounded(number: f64) -> String {
     match number.abs() {

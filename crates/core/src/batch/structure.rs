@@ -96,21 +96,13 @@ impl Directions {
     }
 
     pub fn inspect(&self, frame: &Frame, glossary: &Glossary) -> Vec<Finding> {
-        let share = |variance: f64| variance.max(0.0) / self.total_variance.max(f64::MIN_POSITIVE);
-        let shares = (1usize..).zip(&self.kept).map(|(number, kept)| [number.into(), share(kept.0).into()]);
-        let loadings = frame.inputs().enumerate().map(|(place, input)| {
-            let loadings: Vec<f64> = self.kept.iter().map(|(_, direction)| direction[place]).collect();
-            (input, loadings.iter().map(|it| it * it).sum(), loadings)
-        });
-        let titles = (1..=self.kept.len()).map(|number| number.to_string());
-        vec![
-            Finding::new("components", "Their shares of the variance", ["component", "share"], shares),
-            Finding::by_input(
-                ("loadings", "Each input's part in each component"),
-                titles,
-                glossary,
-                loadings,
-            ),
-        ]
+        let total = self.total_variance.max(f64::MIN_POSITIVE);
+        let shares = self.kept.iter().map(|(variance, _)| variance.max(0.0) / total);
+        let parts = |place: usize| self.kept.iter().map(|(_, direction)| direction[place]).collect();
+        findings::components(
+            glossary,
+            shares,
+            frame.inputs().enumerate().map(|(place, input)| (input, parts(place))),
+        )
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::matrix::{self, Matrix};
 use super::weigher::Weigher;
 use crate::features::{Features, Inputs};
-use crate::findings::{Finding, Glossary};
+use crate::findings::{self, Finding, Glossary};
 use crate::learner::{Learner, Prediction, Target, Work};
 use crate::settings::Settings;
 use crate::simd;
@@ -121,28 +121,14 @@ impl Learner for Pca {
     }
 
     fn inspect(&self, glossary: &Glossary) -> Vec<Finding> {
-        let shares = (1usize..).zip(&self.inverse_lengths).map(|(number, &inverse_length)| {
+        let shares = self.inverse_lengths.iter().map(|&inverse_length| {
             let share = if inverse_length > 0.0 { 1.0 / (inverse_length * self.variances[1]) } else { 0.0 };
-            [number.into(), share.min(1.0).into()]
+            f64::from(share.min(1.0))
         });
         let loadings = self.inputs.all().iter().enumerate().map(|(index, &input)| {
-            let loadings = self
-                .components
-                .column(index)
-                .zip(&self.inverse_lengths)
-                .map(|(it, scale)| f64::from(it * scale));
-            let loadings: Vec<_> = loadings.collect();
-            (input, loadings.iter().map(|it| it * it).sum(), loadings)
+            let parts = self.components.column(index).zip(&self.inverse_lengths);
+            (input, parts.map(|(it, scale)| f64::from(it * scale)).collect())
         });
-        let titles = (1..=self.inverse_lengths.len()).map(|number| number.to_string());
-        vec![
-            Finding::new("components", "Their shares of the variance", ["component", "share"], shares),
-            Finding::by_input(
-                ("loadings", "Each input's part in each component"),
-                titles,
-                glossary,
-                loadings,
-            ),
-        ]
+        findings::components(glossary, shares, loadings)
     }
 }
