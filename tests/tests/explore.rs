@@ -168,15 +168,15 @@ fn among_categories_only_a_planted_rule_is_better_than_chance() {
 #[test]
 fn a_large_input_is_sampled_evenly_and_the_same_for_a_seed() {
     let scratch = parcels(60_000);
-    let line = "explore a.csv --sample 200";
+    let line = "explore a.csv --sample 100";
     let (found, page) = (scratch.json(line), scratch.read(REPORT));
     assert_eq!(
         (&found["rows"], &found["sampled"], &found["sample_rows"]),
-        (&json!(60_000), &json!(true), &json!(200))
+        (&json!(60_000), &json!(true), &json!(100))
     );
-    assert!(page.contains("a random sample of 200 of the 60,000 rows"));
+    assert!(page.contains("a random sample of 100 of the 60,000 rows"));
     let late = list(&found["events"]).iter().filter(|event| number(event) > 30_000.0).count();
-    assert!((75..=125).contains(&late), "{late}");
+    assert!((35..=65).contains(&late), "{late}");
     assert!(scratch.json(&format!("{line} --simd scalar")) == found && scratch.read(REPORT) == page);
     assert_ne!(scratch.json(&format!("{line} --seed 1"))["events"], found["events"]);
 }
