@@ -5,23 +5,24 @@ use eddy_tests::{Scratch, Value, json};
 const SIZES: [f64; 8] = [38.0, 45.0, 52.0, 60.0, 68.0, 75.0, 83.0, 90.0];
 const RENTS: [u32; 8] = [14, 16, 19, 22, 24, 27, 31, 33];
 
-const FITS: [(&str, &str); 16] = [
-    ("orders", "--target returned"),
-    ("orders", "--target category"),
-    ("demand", "--target units --lag 2"),
-    ("orders", "--target returned --learner tree"),
-    ("demand", "--target units --learner forest --set trees=5"),
-    ("orders", "--target category --learner knn"),
-    ("orders", "--target category --learner svm"),
-    ("demand", "--target units --learner svm"),
-    ("churn", "--target churned --learner mlp --set passes=3"),
-    ("demand", "--target units --learner sgd --set passes=2"),
-    ("churn", "--target plan --learner bayes"),
-    ("orders", "--target amount --learner rule"),
-    ("churn", "--target churned --learner auto"),
-    ("customers", "--target segment --learner kmeans"),
-    ("orders", "--learner pca"),
-    ("demand", "--learner pca --task anomaly"),
+/// If a change moves a fingerprint, stored models no longer replay: raise `batch::REVISION` with it.
+const FITS: [(&str, &str, &str); 16] = [
+    ("orders", "--target returned", "9f3c12ba0160"),
+    ("orders", "--target category", "77d42bcb2554"),
+    ("demand", "--target units --lag 2", "a8edd90398fc"),
+    ("orders", "--target returned --learner tree", "a8fa3208d6ea"),
+    ("demand", "--target units --learner forest --set trees=5", "b8eca99ab832"),
+    ("orders", "--target category --learner knn", "538d64963b0d"),
+    ("orders", "--target category --learner svm", "44eead86c0ba"),
+    ("demand", "--target units --learner svm", "f779b1e9e079"),
+    ("churn", "--target churned --learner mlp --set passes=3", "263bf632affa"),
+    ("demand", "--target units --learner sgd --set passes=2", "16eb1b6100c3"),
+    ("churn", "--target plan --learner bayes", "08eaeb7b3474"),
+    ("orders", "--target amount --learner rule", "6103f1dab2cf"),
+    ("churn", "--target churned --learner auto", "db3d061f5140"),
+    ("customers", "--target segment --learner kmeans", "b6f5ecc97d4a"),
+    ("orders", "--learner pca", "d22ba93e6c2e"),
+    ("demand", "--learner pca --task anomaly", "5d5d18e51ee6"),
 ];
 
 fn number(value: &Value) -> f64 {
@@ -53,10 +54,11 @@ fn the_rents_are_the_textbooks() {
 
 #[test]
 fn every_fit_has_the_same_bits_at_any_vector_width_and_is_repaired_exactly() {
-    for (scenario, spec) in FITS {
+    for (scenario, spec, fingerprint) in FITS {
         let (scratch, spec) = (Scratch::default(), format!("{spec} --update refit:300"));
         let table = scratch.simulate(scenario, 1700);
         let expected = scratch.fingerprint(&format!("learn m {scenario}.csv {spec} --guard off"));
+        assert_eq!(&expected[..12], fingerprint, "{spec}");
         for (level, _) in eddy_core::simd::available() {
             assert_eq!(
                 scratch.fingerprint(&format!("eval {scenario}.csv {spec} --simd {level}")),

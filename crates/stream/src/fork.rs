@@ -10,16 +10,17 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::delivery::Delivery;
 use crate::ledger::{Cause, Deed};
-use crate::{Error, EventSet, Filter, Observer, Request, Retention, StoredModel, Tally, fold};
+use crate::{Access, Error, EventSet, Filter, Observer, Request, Retention, StoredModel, Tally, fold};
 
 impl StoredModel {
     /// Learns the journal under `spec`, which has the same columns. Events keep their numbers and times of
     /// arrival, and the quarantines in force carry over. The new model appears only once it is whole.
     pub fn fork(&self, dir: &ModelDir, spec: &Spec, observer: &mut dyn Observer) -> Result<Self, Error> {
         let model = Model::new(spec)?;
-        dir.create_whole(|draft| self.replay_into(draft, spec, model, observer))?
-            .then(|| Self::open(dir, crate::Access::Read))
-            .unwrap_or_else(|| Err(Error::ModelExists(dir.name().into())))
+        if !dir.create_whole(|draft| self.replay_into(draft, spec, model, observer))? {
+            return Err(Error::ModelExists(dir.name().into()));
+        }
+        Self::open(dir, Access::Read)
     }
 
     fn replay_into(
