@@ -32,8 +32,10 @@ impl Gain {
         let squares: f64 = gaps.iter().map(|gap| gap * gap).sum();
         // Neighbouring blocks that still agree are worth fewer than they number.
         let products: f64 = gaps.windows(2).map(|pair| pair[0] * pair[1]).sum();
-        let correlation = (products / squares.max(f64::MIN_POSITIVE)).clamp(0.0, MOST_CORRELATION);
-        let variance = squares / (BLOCKS * (BLOCKS - 1)) as f64 * (1.0 + correlation) / (1.0 - correlation);
+        // So few blocks understate it, by about (1 + 4 * correlation) / blocks (Marriott and Pope, 1954).
+        let (seen, blocks) = (products / squares.max(f64::MIN_POSITIVE), BLOCKS as f64);
+        let correlation = ((blocks * seen + 1.0) / (blocks - 4.0)).clamp(0.0, MOST_CORRELATION);
+        let variance = squares / (blocks * (blocks - 1.0)) * (1.0 + correlation) / (1.0 - correlation);
         let least = if task == Task::Classify { WORTHWHILE.1 } else { 0.0 };
         let (reach, worthwhile) = (T * variance.sqrt(), (WORTHWHILE.0 * mean_error(batch)).max(least));
         Self { value, low: value - reach, high: value + reach, worthwhile }
