@@ -23,7 +23,9 @@ const HELD_BACK: usize = 8;
 const FEWEST_TO_HOLD_BACK: usize = 500;
 const MOST_PASSES: usize = 200;
 /// Passes end after this many that have not lowered the error on those rows.
-const PATIENCE: usize = 12;
+const PATIENCE: usize = 20;
+/// The learners after this many last passes then answer together, which evens out the noise of single steps.
+const AVERAGED: usize = 6;
 
 struct Teacher<'a> {
     design: &'a Design<'a>,
@@ -96,29 +98,39 @@ pub fn fit(
     task: Task,
     passes: Option<usize>,
     shuffler: Option<Random>,
-) -> Part {
+) -> Vec<Part> {
     let (raw, scaled, served) = Default::default();
     let (mut teacher, mut rows) =
         (Teacher { design, task, shuffler, raw, scaled, served }, Vec::from_iter(0..design.rows()));
-    let passes = match passes {
-        None if rows.len() >= FEWEST_TO_HOLD_BACK => {
-            learner = teacher.until_it_overfits(learner);
-            teacher.shuffler.iter_mut().for_each(|random| random.shuffle(&mut rows));
-            2
-        }
-        passes => passes.unwrap_or(MOST_PASSES / 2),
-    };
-    (0..passes).for_each(|_| teacher.pass(&mut learner, &mut rows));
-    learner
+    if passes.is_some() || rows.len() < FEWEST_TO_HOLD_BACK {
+        (0..passes.unwrap_or(MOST_PASSES / 2)).for_each(|_| teacher.pass(&mut learner, &mut rows));
+        return vec![learner];
+    }
+    learner = teacher.until_it_overfits(learner);
+    teacher.shuffler.iter_mut().for_each(|random| random.shuffle(&mut rows));
+    let last = (0..AVERAGED).map(|_| {
+        teacher.pass(&mut learner, &mut rows);
+        learner.clone()
+    });
+    last.collect()
 }
 
 /// The row's entries are in the working space of `prediction`.
-pub fn predict(learner: &Part, frame: &Frame, features: &Features, prediction: &mut Prediction) {
+pub fn predict(learners: &[Part], frame: &Frame, features: &Features, prediction: &mut Prediction) {
     prediction.with_stage(|prediction, answer| {
         let work = &mut prediction.work;
         lay_out(frame, features.raw, &work.entries, (&mut work.raw, &mut work.scaled));
-        learner.predict(&Features { raw: &work.raw, scaled: &work.scaled, ..*features }, answer);
-        prediction.value = answer.value;
-        prediction.steady.clone_from(&answer.probabilities);
+        let count = learners.len() as f64;
+        prediction.value = 0.0;
+        prediction.steady.truncate(frame.classes.len());
+        for learner in learners {
+            learner.predict(&Features { raw: &work.raw, scaled: &work.scaled, ..*features }, answer);
+            prediction.value += answer.value / count;
+            prediction
+                .steady
+                .iter_mut()
+                .zip(&answer.probabilities)
+                .for_each(|(sum, chance)| *sum += chance / count);
+        }
     });
 }

@@ -58,7 +58,7 @@ enum Fit {
     Machine(Machine),
     Centres(Centres),
     Directions(Directions),
-    Passes(Part),
+    Passes(Vec<Part>),
 }
 
 fn window_size(settings: &Settings, most: usize) -> Result<usize, SpecError> {
@@ -156,7 +156,7 @@ impl Learner for Scheduled {
             Fit::Machine(machine) => machine.answer(work, answer),
             Fit::Centres(centres) => centres.predict(prediction),
             Fit::Directions(directions) => directions.predict(prediction),
-            Fit::Passes(learner) => passes::predict(learner, frame, features, prediction),
+            Fit::Passes(learners) => passes::predict(learners, frame, features, prediction),
         }
         let Prediction { value, probabilities, steady: answer, .. } = prediction;
         probabilities.clear();
@@ -220,7 +220,7 @@ impl Learner for Scheduled {
             }
             Fit::Centres(centres) => centres.inspect(frame, glossary),
             Fit::Directions(directions) => directions.inspect(frame, glossary),
-            Fit::Passes(learner) => learner.inspect(glossary),
+            Fit::Passes(learners) => learners[0].inspect(glossary),
         };
         found.push(Finding::new(
             "fit",

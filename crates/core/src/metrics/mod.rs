@@ -17,6 +17,7 @@ use crate::block::Block;
 use crate::model::{Cursor, Model};
 use crate::spec::{Kind, Spec, Task};
 pub use rewards::RewardScorer;
+pub use structure::adjusted_rand;
 pub use trial::{Comparison, Fallback, PROBE_SHARE, Trial};
 
 /// How many scored events count as recent.

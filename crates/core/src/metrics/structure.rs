@@ -33,7 +33,7 @@ struct Tally {
 }
 
 /// Hubert and Arabie's adjusted Rand index: 1 if clusters and labels agree, and 0 by chance.
-fn adjusted_rand(table: &[Vec<f64>], events: f64) -> Option<f64> {
+pub fn adjusted_rand(table: &[Vec<f64>], events: f64) -> Option<f64> {
     let total: f64 = table.iter().flatten().sum();
     // Pairs are counted in rows of average weight.
     let pairs = |weight: f64| weight * events * (weight * events - 1.0).max(0.0) / 2.0;

@@ -47,18 +47,17 @@ fn knee(values: &[f64]) -> usize {
 
 /// Hubert and Arabie's index over the rows that have a class: 1 for agreement, and 0 by chance. Noise is one group.
 pub fn adjusted_rand(labels: &Labels, classes: &[Vec<u32>]) -> f64 {
-    let known = || labels.iter().zip(classes).filter_map(|(label, class)| Some((*label, *class.first()?)));
-    let pairs = |same_cluster: bool, same_class: bool| -> f64 {
-        let mut counts = BTreeMap::new();
-        for (label, class) in known() {
-            *counts.entry((same_cluster.then_some(label), same_class.then_some(class))).or_insert(0.0) += 1.0;
-        }
-        counts.values().map(|count| count * (count - 1.0) / 2.0).sum()
-    };
-    let (by_cluster, by_class) = (pairs(true, false), pairs(false, true));
-    let chance = by_cluster * by_class / pairs(false, false).max(1.0);
-    let room = by_cluster.midpoint(by_class) - chance;
-    if room > 0.0 { (pairs(true, true) - chance) / room } else { 0.0 }
+    let (mut rows, mut width) = (BTreeMap::<_, Vec<f64>>::new(), 0);
+    for (label, class) in
+        labels.iter().zip(classes).filter_map(|(label, class)| Some((*label, *class.first()?)))
+    {
+        // Noise is a cluster of its own.
+        let (cluster, row) = (label.map_or(0, |label| label + 1), rows.entry(class).or_default());
+        width = width.max(cluster + 1);
+        row.resize(width, 0.0);
+        row[cluster] += 1.0;
+    }
+    eddy_core::metrics::adjusted_rand(&Vec::from_iter(rows.into_values()), 1.0).unwrap_or(0.0)
 }
 
 /// What k-means makes of one number of clusters.
