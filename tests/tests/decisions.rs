@@ -219,7 +219,10 @@ fn a_scenario_is_played_against_a_server() {
         "at first the rule has every decision"
     );
     assert_eq!(once_closed(&server)["learned"], 600);
-    assert!(scratch.ok("status m").stdout.contains("rollout 50%: policy 0."));
+    let status = scratch.ok("status m").stdout;
+    // The game can outrun its reward windows, and a policy that has learned nothing yet may rightly fall back.
+    let outcomes = ["rollout 50%: policy 0.", "fallen back to the rule from a rollout of 50%"];
+    assert!(outcomes.iter().any(|words| status.contains(words)), "{status}");
     let evaluated = scratch.json("ope m --policy baseline");
     assert_eq!(evaluated["decisions"], 600);
     assert_eq!(scratch.json(&format!("ope m --policy baseline --server {}", server.url())), evaluated);

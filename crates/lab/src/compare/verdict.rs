@@ -85,8 +85,9 @@ impl Verdict {
         let refitted =
             format!("Beside a refit every {every} events, the online model's {}.", over_refit.in_words(unit));
         let is_ruled_out = |gain: Gain| gain.high <= gain.worthwhile;
-        let once_will_do =
-            is_ruled_out(over_frozen) || !over_frozen.favours_online() && !is_ruled_out(over_refit);
+        // A frozen model whose errors are merely too erratic to tell does not go before a better refit.
+        let once_will_do = over_frozen.value <= over_frozen.worthwhile
+            || !over_frozen.favours_online() && over_frozen.value <= over_refit.value;
         let control = format!(
             "Beside itself, stopped after those events, its {}. So most of the lead is from a better fit, and not a fresher one: try `eddy eval --sweep`.",
             over_stopped.in_words(unit)
