@@ -33,7 +33,7 @@ def unsupervised(model: Any, method: str) -> Step:  # noqa: ANN401
 
 
 def network(restores: bool) -> Step:
-    from sklearn.neural_network import MLPClassifier, MLPRegressor  # type: ignore[import-untyped, import-not-found, unused-ignore]
+    from sklearn.neural_network import MLPClassifier, MLPRegressor  # type: ignore[import-untyped]
 
     model = MLPRegressor(hidden_layer_sizes=(16,)) if restores else MLPClassifier(hidden_layer_sizes=(64, 32))
 
