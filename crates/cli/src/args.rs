@@ -65,7 +65,7 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Watch the guard catch a burst of bad data and repair a model, with no set-up
-    Demo,
+    Demo(Demo),
     /// Test-then-train on a file, storing nothing
     #[command(after_help = "Example: eddy eval orders.csv --target returned")]
     Eval {
@@ -231,6 +231,16 @@ pub enum ConfigCommand {
         /// [default: that of --config]
         file: Option<PathBuf>,
     },
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Serve the console, with a classifier and a bandit on live simulated traffic
+    #[arg(long)]
+    pub serve: bool,
+    /// Where to serve it [default: 127.0.0.1:7070]
+    #[arg(long, value_name = "ADDR", requires = "serve")]
+    pub listen: Option<std::net::SocketAddr>,
 }
 
 #[derive(Args, Default)]

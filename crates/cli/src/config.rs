@@ -40,6 +40,7 @@ pub struct Server {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub webhook: Option<String>,
+    pub public_url: Option<String>,
     pub log: Option<LogFormat>,
     pub limits: Limits,
 }

@@ -94,6 +94,8 @@ pub struct Settings {
     /// A certificate chain and its key, as PEM.
     pub tls: Option<(PathBuf, PathBuf)>,
     pub webhook: Option<String>,
+    /// Where people reach the console, for the links in what the webhook is sent.
+    pub public_url: Option<String>,
     pub limits: Limits,
     pub threads: usize,
     /// They replace every model's own.

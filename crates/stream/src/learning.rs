@@ -16,6 +16,7 @@ use crate::delivery::Joined;
 use crate::guard::Incident;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
+use crate::timeline::{self, Timeline};
 use crate::{Error, crew};
 
 /// What has become of the events so far. No repair rewrites it.
@@ -26,6 +27,7 @@ pub struct Tally {
     /// Cells of feature columns that have a value.
     pub filled_cells: u64,
     pub scorer: Scorer,
+    pub timeline: Timeline,
 }
 
 /// One event, with the answer that it was given.
@@ -143,7 +145,13 @@ impl<'a> Pass<'a> {
 
 impl Tally {
     pub fn new(spec: &Spec) -> Self {
-        Self { events: 0, rejected: 0, filled_cells: 0, scorer: Scorer::new(spec) }
+        Self {
+            events: 0,
+            rejected: 0,
+            filled_cells: 0,
+            scorer: Scorer::new(spec),
+            timeline: Timeline::default(),
+        }
     }
 
     /// For a model whose first events are not its own.
@@ -220,6 +228,9 @@ impl Tally {
                 self.scorer.score(&mut scoring, row, model, &cursor);
                 pauses
             };
+            if event.is_multiple_of(timeline::STRIDE) {
+                self.tick();
+            }
             if let Ok(true) = watching {
                 let prediction = Some(&cursor.prediction).filter(|_| block.rejection(row).is_none());
                 *watching = observer

@@ -19,6 +19,7 @@
 //! | [`joins`] | Answers that wait for their labels or rewards |
 //! | [`orders`], [`when`], `backup` | An operator's orders, and times as they are typed; copying a live model |
 //! | [`inspect`] | What a stored model has learned |
+//! | [`timeline`], [`glance`], [`preview`] | Scores along the stream; a cheap look at a live model; what an order would do |
 //! | [`report`], [`text`] | What commands print, as JSON and as text |
 
 mod agreement;
@@ -30,6 +31,7 @@ mod event_set;
 mod filter;
 mod fold;
 mod fork;
+pub mod glance;
 pub mod guard;
 mod ingest;
 pub mod inspect;
@@ -39,11 +41,13 @@ pub mod ledger;
 mod operations;
 pub mod orders;
 mod pipeline;
+pub mod preview;
 mod record;
 pub mod report;
 mod retention;
 mod stored;
 pub mod text;
+pub mod timeline;
 mod transfer;
 mod verify;
 pub mod when;

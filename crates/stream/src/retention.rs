@@ -100,6 +100,7 @@ impl Ledger {
 
     /// Thins versions out with age, and drops what none of them needs any longer.
     pub(crate) fn thin(&mut self) {
+        self.thin_timeline();
         let newest = self.newest().number;
         self.versions.retain(|version| {
             let lifetime = u128::from(DENSE_VERSIONS) << version.number.trailing_zeros();

@@ -316,6 +316,7 @@ impl StoredModel {
                 }
             }
         }
+        ledger.tally.arrive(arrived);
         ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
         ledger.first_with_id = ledger.first_with_id.or(delivery.ids.first().and(Some(ledger.tally.events)));
         ledger.windows_closed = ledger.windows_closed.max(delivery.windows_closed);

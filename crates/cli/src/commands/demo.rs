@@ -15,7 +15,7 @@ stream = { scenario = "orders", events = 30000, seed = 1 }
 faults = [{ kind = "flipped", events = "20001-21000" }]
 "#;
 
-pub fn run(context: &Context) -> Result<()> {
+pub fn run(context: &Context, _: &crate::args::Demo) -> Result<()> {
     let outcome = toml::from_str::<Drill>(DRILL)?.run(Path::new(""), &context.store)?;
     let (mut file, report) =
         tempfile::Builder::new().prefix("eddy-demo-").suffix(".html").tempfile()?.keep()?;

@@ -96,7 +96,7 @@ impl Context {
 pub fn run(arguments: Arguments) -> Result<()> {
     let context = &Context::new(arguments.global)?;
     match arguments.command {
-        Command::Demo => demo::run(context),
+        Command::Demo(args) => demo::run(context, &args),
         Command::Eval { input, run, split } if split.split.is_some() || split.sweep.is_some() => {
             batch::validate(context, &input, &run.spec, &split)
         }

@@ -43,10 +43,10 @@ pub fn game(args: &Simulate) -> Result<Option<Game>> {
 }
 
 /// A bandit on a server.
-struct Remote {
-    feed: Feed,
+pub struct Remote {
+    pub feed: Feed,
     /// Before each id, so that a second run's decisions are not taken for retries.
-    run: String,
+    pub run: String,
 }
 
 impl Remote {

@@ -40,6 +40,7 @@ fn settings(config: &Config, args: &Serve, threads: usize) -> Result<Settings> {
         app_token: token("EDDY_APP_TOKEN", server.app_token_file.as_deref())?,
         admin_token: token("EDDY_ADMIN_TOKEN", server.admin_token_file.as_deref())?,
         webhook: secret("EDDY_WEBHOOK", None)?.or(server.webhook.clone()),
+        public_url: server.public_url.clone(),
         limits: server.limits.clone(),
         keep_for: config.retention.keep_for,
         keep_size: config.retention.keep_size,

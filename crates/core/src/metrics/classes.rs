@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::ranking::Ranking;
-use super::{GUESSERS, Named, Scores, Scoring, Window, ratio};
+use super::{GUESSERS, Named, Scores, Scoring, Totals, Window, ratio};
 use crate::model::{Cursor, Model};
 use crate::spec::MAX_CLASSES;
 
@@ -205,6 +205,13 @@ impl ClassScorer {
     fn scores(&self, tally: &Tally, rule: bool) -> Scores {
         let positive = self.positive().map(|(_, class)| class);
         Scores::of(tally.events, "majority", rule, |guesser| tally.figures(guesser, positive))
+    }
+
+    pub fn totals(&self) -> Totals {
+        std::array::from_fn(|guesser| {
+            let guessed = self.tally.classes.iter().map(|counts| counts.guessed[guesser]);
+            guessed.fold((0.0, 0.0), |(errors, all), [wrong, right]| (errors + wrong, all + wrong + right))
+        })
     }
 
     pub fn overall(&self, rule: bool) -> Scores {

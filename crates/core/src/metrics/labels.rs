@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Named, Scores, Window, ratio};
+use super::{Named, Scores, Totals, Window, ratio};
 
 /// The model, each label's commoner value, and its last.
 const GUESSERS: usize = 3;
@@ -74,6 +74,11 @@ impl LabelScorer {
             self.total.add(&row);
             self.window.push(row);
         }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let Counts { wrong, labels, .. } = self.total;
+        std::array::from_fn(|guesser| wrong.get(guesser).map_or((0.0, 0.0), |&wrong| (wrong, labels)))
     }
 
     pub fn overall(&self) -> Scores {

@@ -26,6 +26,9 @@ pub const WINDOW: usize = 1000;
 /// The model, the majority or mean, the last value, and the user's rule.
 const GUESSERS: usize = 4;
 
+/// For the model and then each baseline, the sum of its plainest figure so far, and of the weights.
+pub type Totals = [(f64, f64); GUESSERS];
+
 fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
@@ -210,6 +213,21 @@ impl Scorer {
             ByTask::Labels(scorer) => scorer.recent(),
             ByTask::Structure(scorer) => scorer.recent(),
         }
+    }
+
+    /// The difference between two of these scores the events between them. A baseline that there is not has no weight.
+    pub fn totals(&self) -> Totals {
+        let mut totals = match &self.by_task {
+            ByTask::Classes(scorer) => scorer.totals(),
+            ByTask::Values(scorer) => scorer.totals(),
+            ByTask::Rewards(scorer) => return scorer.totals(),
+            ByTask::Labels(scorer) => scorer.totals(),
+            ByTask::Structure(scorer) => scorer.totals(),
+        };
+        if !self.has_rule {
+            totals[GUESSERS - 1] = (0.0, 0.0);
+        }
+        totals
     }
 
     /// The class that precision, recall and PR-AUC are about, where they are given.

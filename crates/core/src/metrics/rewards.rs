@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::trial::Trial;
-use super::{Named, Scores, Scoring, Window};
+use super::{Named, Scores, Scoring, Totals, Window};
 use crate::model::Cursor;
 use crate::offers::LEAST_PROBABILITY;
 
@@ -91,6 +91,10 @@ impl RewardScorer {
         if at.is_served {
             self.trial.observe(block, row, &cursor.prediction.rewards, self.tally.events);
         }
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.tally.sums.map(|(weight, reward)| (reward, weight))
     }
 
     pub fn overall(&self) -> Scores {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::classes::is_usual_positive;
 use super::ranking::Ranking;
-use super::{Named, Scores, Scoring, Window, ratio};
+use super::{Named, Scores, Scoring, Totals, Window, ratio};
 use crate::learner::Prediction;
 use crate::spec::{MAX_CLASSES, Task};
 
@@ -148,6 +148,14 @@ impl StructureScorer {
         labels
             .min_by_key(order)
             .filter(|_| self.task == Task::Anomaly && (self.positive_is_named || self.labels.len() == 2))
+    }
+
+    pub fn totals(&self) -> Totals {
+        let (Tally { value, distances: [own, mean], weight, .. }, none) = (&self.tally, (0.0, 0.0));
+        match self.task {
+            Task::Anomaly => [(*value, *weight), none, none, none],
+            _ => [(*own, *weight), (*mean, *weight), none, none],
+        }
     }
 
     pub fn overall(&self) -> Scores {

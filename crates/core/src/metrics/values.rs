@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{GUESSERS, Named, Scores, Window};
+use super::{GUESSERS, Named, Scores, Totals, Window};
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Scored {
@@ -65,6 +65,10 @@ impl ValueScorer {
         self.tally.add(&scored);
         self.window.push(scored);
         self.last = truth;
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.tally.absolute.map(|error| (error, self.tally.weight))
     }
 
     pub fn overall(&self, rule: bool) -> Scores {

@@ -1,5 +1,6 @@
 //! The routes, from which the OpenAPI document is made.
 
+mod console;
 mod decisions;
 mod events;
 mod models;
@@ -110,13 +111,13 @@ pub fn router(models: Arc<Models>, gate: Gate) -> Router {
         .routes(routes!(healthz))
         .routes(routes!(readyz))
         .routes(routes!(metrics))
+        .merge(console::routes())
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let document = schemas::with_problems(&document);
     router
         .route("/openapi.json", get(async move || request::json(&document)))
-        .route("/", get(async || "Eddy is serving. Its routes are in /openapi.json.\n"))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
         })

@@ -10,6 +10,7 @@ use eddy_stream::orders::{Accept, Order, Quarantine, Release, Rollback, Rollout,
 use eddy_stream::{StoredModel, text};
 
 use super::App;
+use super::console::{Previewing, preview};
 use super::models::reading;
 use super::request::{Form, Name, Query, parse, read_small};
 use super::schemas::ModelState;
@@ -28,9 +29,10 @@ async fn carry_out(models: &Arc<Models>, name: &str, order: Order, form: &Form) 
 
 macro_rules! route {
     ($summary:literal, $handler:ident, $path:literal, $order:ident) => {
-        #[utoipa::path(post, path = $path, summary = $summary, params(Name, Form), request_body = $order, responses((status = 200, body = ModelState)))]
-        pub async fn $handler(State(models): App, Name(name): Name, Query(form): Query<Form>, body: Body) -> Result<Response, Problem> {
-            carry_out(&models, &name, Order::$order(parse(&read_small(&models, body).await?)?), &form).await
+        #[utoipa::path(post, path = $path, summary = $summary, params(Name, Form, Previewing), request_body = $order, responses((status = 200, body = ModelState)))]
+        pub async fn $handler(State(models): App, Name(name): Name, Query(form): Query<Form>, Query(asked): Query<Previewing>, body: Body) -> Result<Response, Problem> {
+            let order = Order::$order(parse(&read_small(&models, body).await?)?);
+            if asked.preview { preview(&models, &name, order).await } else { carry_out(&models, &name, order, &form).await }
         }
     };
 }

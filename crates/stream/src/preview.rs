@@ -1,0 +1,105 @@
+//! What an order would do, worked out on a copy of the model.
+//!
+//! The scores that were served are never rewritten, so they cannot tell. Instead each model, frozen,
+//! answers the latest events that the fold keeps both before and after the order.
+
+use eddy_core::Model;
+use eddy_core::metrics::{Scorer, Scoring, WINDOW};
+use serde::Serialize;
+
+use crate::fold::Walk;
+use crate::orders::Order;
+use crate::report::Report;
+use crate::{Error, EventSet, StoredModel, timeline};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Preview {
+    /// How many events it would take out of the model, and put back; and the first and last of either.
+    pub taken_out: u64,
+    pub put_back: u64,
+    pub span: Option<(u64, u64)>,
+    /// The incidents that it would close.
+    pub closes: Vec<u64>,
+    pub measure: &'static str,
+    /// How many events the scores are of.
+    pub scored: u64,
+    pub before: Option<f64>,
+    pub after: Option<f64>,
+    /// That of the version that answers in the model's place, during an incident.
+    pub held: Option<f64>,
+}
+
+fn without(events: &EventSet, others: &EventSet) -> EventSet {
+    let kept = events.ranges().iter().flat_map(|&(first, last)| others.outside(first..last + 1));
+    kept.map(|stretch| (stretch.start, stretch.end - 1)).collect()
+}
+
+impl StoredModel {
+    /// The model must have been opened only for reading. Gives its state after the order too.
+    pub fn preview(&mut self, order: &Order) -> Result<(Preview, Report), Error> {
+        assert!(self.journal.is_none(), "a preview would change a model that is open for writing");
+        let open_incidents = |stored: &Self| -> Vec<_> {
+            stored.ledger.guard.open_incidents().map(|incident| incident.id).collect()
+        };
+        let (out_before, mut closes) = (self.ledger.left_out(self.ledger.actions), open_incidents(self));
+        let before = self.model()?.clone();
+        let held = self.ledger.guard.held_version().map(|_| self.serving_model().cloned()).transpose()?;
+
+        let (_, report) = order.carry_out(self)?;
+        let (out_after, still_open) = (self.ledger.left_out(self.ledger.actions), open_incidents(self));
+        closes.retain(|id| !still_open.contains(id));
+        let (taken_out, put_back) = (without(&out_after, &out_before), without(&out_before, &out_after));
+        let union = |sets: [&EventSet; 2]| sets.iter().flat_map(|set| set.ranges()).copied().collect();
+        let (changed, unfair): (EventSet, _) =
+            (union([&taken_out, &put_back]), union([&out_before, &out_after]));
+
+        let after = self.model()?.clone();
+        let (scored, [before, after, held]) =
+            self.score([Some(&before), Some(&after), held.as_ref()], &unfair)?;
+        let preview = Preview {
+            taken_out: taken_out.count(),
+            put_back: put_back.count(),
+            span: changed.span(),
+            closes,
+            measure: timeline::measure(self.ledger.spec.task).0,
+            scored,
+            before,
+            after,
+            held,
+        };
+        Ok((preview, Report { dry_run: true, ..report }))
+    }
+
+    /// Scores each model on the latest events that are not `unfair`, and says how many those were.
+    fn score<const N: usize>(
+        &self,
+        models: [Option<&Model>; N],
+        unfair: &EventSet,
+    ) -> Result<(u64, [Option<f64>; N]), Error> {
+        let (ledger, mut wanted) = (&self.ledger, WINDOW as u64);
+        let mut fair: Vec<_> =
+            unfair.outside(ledger.base.place.events + 1..ledger.tally.events + 1).collect();
+        for stretch in fair.iter_mut().rev() {
+            stretch.start = stretch.start.max(stretch.end.saturating_sub(wanted));
+            wanted -= stretch.end - stretch.start;
+        }
+        fair.retain(|stretch| !stretch.is_empty());
+        let Some((first, last)) = fair.first().zip(fair.last()) else { return Ok((0, [None; N])) };
+        let mut scorers = models.map(|_| Scorer::new(&ledger.spec));
+        Walk::after(&self.dir, ledger, &[], first.start - 1)?.run_to(last.end - 1, |batch, rows| {
+            let block = &batch.block;
+            let rows: Vec<_> = rows
+                .filter(|&(event, row)| !unfair.contains(event) && block.rejection(row).is_none())
+                .collect();
+            for (model, scorer) in models.iter().zip(&mut scorers) {
+                let Some(model) = model else { continue };
+                let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
+                for &(_, row) in &rows {
+                    model.predict(&mut cursor, row);
+                    scorer.score(&mut scoring, row, model, &cursor);
+                }
+            }
+        })?;
+        Ok((scorers[0].scored(), scorers.map(|scorer| timeline::mean(scorer.totals()[0]))))
+    }
+}
