@@ -3,55 +3,6 @@
 /// The side of a chart's drawing, in SVG's units. The browser stretches it to fit.
 pub(super) const SIDE: f64 = 1000.0;
 const MOST_STEPS: f64 = 6.0;
-const MOST_LABELS: usize = 10;
-
-/// A titled axis, which spans the values that are drawn along it.
-#[derive(Debug, Clone)]
-pub struct Axis {
-    pub(super) title: String,
-    included: Vec<f64>,
-    labels: Vec<String>,
-}
-
-impl Axis {
-    pub fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), included: Vec::new(), labels: Vec::new() }
-    }
-
-    /// An axis whose values 0, 1, 2 and so on stand for these labels.
-    pub fn labelled(title: impl Into<String>, labels: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self { labels: labels.into_iter().map(|label| label.to_string()).collect(), ..Self::new(title) }
-    }
-
-    /// Makes the axis reach a value, such as 0.
-    pub fn including(mut self, value: f64) -> Self {
-        self.included.push(value);
-        self
-    }
-
-    /// From the least value to the greatest.
-    pub(super) fn tight(&self, values: impl Iterator<Item = f64>) -> Scale {
-        if !self.labels.is_empty() {
-            let labels = self.labels.iter().enumerate().step_by(self.labels.len().div_ceil(MOST_LABELS));
-            let ticks = labels.map(|(index, label)| (index as f64, label.clone())).collect();
-            return Scale { low: -0.5, high: self.labels.len() as f64 - 0.5, ticks };
-        }
-        let (low, high) = range(values.chain(self.included.iter().copied()));
-        let mut ticks = ticks(low, high);
-        ticks.retain(|(value, _)| (low..=high).contains(value));
-        Scale { low, high, ticks }
-    }
-
-    /// From a tick at or below the least value to one at or above the greatest.
-    pub(super) fn rounded(&self, values: impl Iterator<Item = f64>) -> Scale {
-        let tight = self.tight(values);
-        if !self.labels.is_empty() {
-            return tight;
-        }
-        let ticks = ticks(tight.low, tight.high);
-        Scale { low: ticks[0].0, high: ticks[ticks.len() - 1].0, ticks }
-    }
-}
 
 pub(super) struct Scale {
     pub low: f64,
@@ -60,6 +11,13 @@ pub(super) struct Scale {
 }
 
 impl Scale {
+    /// From a tick at or below the least value to one at or above the greatest.
+    pub fn rounded(values: impl Iterator<Item = f64>) -> Self {
+        let (low, high) = range(values);
+        let ticks = ticks(low, high);
+        Self { low: ticks[0].0, high: ticks[ticks.len() - 1].0, ticks }
+    }
+
     /// With a margin, and no ticks: for values whose units mean nothing.
     pub fn bare(values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = extremes(values).unwrap_or_default();
@@ -135,23 +93,23 @@ fn ticks(low: f64, high: f64) -> Vec<(f64, String)> {
 mod tests {
     use super::*;
 
-    fn labels(axis: Axis, values: &[f64]) -> String {
-        let ticks = axis.rounded(values.iter().copied()).ticks;
+    fn labels(values: &[f64]) -> String {
+        let ticks = Scale::rounded(values.iter().copied()).ticks;
         ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
     fn ticks_are_round_and_cover_the_values() {
-        assert_eq!(labels(Axis::new(""), &[0.81, 0.99]), "0.80 0.85 0.90 0.95 1.00");
-        assert_eq!(labels(Axis::new("").including(0.0), &[0.81, 0.99]), "0.0 0.2 0.4 0.6 0.8 1.0");
-        assert_eq!(labels(Axis::new(""), &[-3.0, f64::NAN, 4.0]), "-4 -2 0 2 4");
-        assert_eq!(labels(Axis::new(""), &[0.0, 3e9]), "0 5e8 1.0e9 1.5e9 2.0e9 2.5e9 3.0e9");
+        assert_eq!(labels(&[0.81, 0.99]), "0.80 0.85 0.90 0.95 1.00");
+        assert_eq!(labels(&[0.0, 0.81, 0.99]), "0.0 0.2 0.4 0.6 0.8 1.0");
+        assert_eq!(labels(&[-3.0, f64::NAN, 4.0]), "-4 -2 0 2 4");
+        assert_eq!(labels(&[0.0, 3e9]), "0 5e8 1.0e9 1.5e9 2.0e9 2.5e9 3.0e9");
     }
 
     #[test]
     fn any_values_have_a_place() {
         for values in [&[][..], &[0.0], &[7.0, 7.0], &[f64::MIN, f64::MAX], &[5e-324], &[f64::INFINITY]] {
-            let scale = Axis::new("").rounded(values.iter().copied());
+            let scale = Scale::rounded(values.iter().copied());
             assert!((2..=9).contains(&scale.ticks.len()), "{values:?}");
             assert!(values.iter().all(|&value| (0.0..=SIDE).contains(&scale.upwards(value))), "{values:?}");
         }

@@ -4,7 +4,7 @@ use maud::{Markup, Render, html};
 
 use super::axis::{SIDE, Scale};
 use super::figure::Frame;
-use super::{Axis, Ink, text};
+use super::{Ink, text};
 
 #[derive(Debug, Clone)]
 pub struct Leaf {
@@ -53,7 +53,7 @@ impl Render for Dendrogram {
     fn render(&self) -> Markup {
         let places = self.places();
         let x = Scale::bare(places.iter().copied());
-        let y = Axis::new("").including(0.0).rounded(self.joins.iter().map(|join| join.height));
+        let y = Scale::rounded(self.joins.iter().map(|join| join.height).chain([0.0]));
         let mut nodes: Vec<_> = self.leaves.iter().map(|leaf| (0.0, leaf.ink)).collect();
         for join in &self.joins {
             let [left, right] = join.parts.map(|part| nodes[part].1);
@@ -71,7 +71,7 @@ impl Render for Dendrogram {
             }
             @if let Some(cut) = self.cut { path.mark.(Ink::GREY.class()) d=(format!("M0 {}H{SIDE}", y.upwards(cut))) {} }
         };
-        Frame { title: &self.title, x_title: "", x, y, is_square: false }.around(drawing, html! {})
+        Frame { title: &self.title, x, y, is_square: false }.around(drawing, html! {})
     }
 }
 

@@ -1,6 +1,6 @@
 //! What charts share: colours, the frame and the legend.
 //!
-//! Only the drawing is SVG, and it is stretched to fit. Words are HTML, so they keep their size on a phone.
+//! In a frame only the drawing is SVG, and it is stretched to fit. Words are HTML, so they keep their size on a phone.
 
 use std::fmt::Write;
 
@@ -69,7 +69,6 @@ pub(super) fn legend<'a>(keys: impl IntoIterator<Item = &'a Key>) -> Markup {
 
 pub(super) struct Frame<'a> {
     pub title: &'a str,
-    pub x_title: &'a str,
     pub x: Scale,
     pub y: Scale,
     pub is_square: bool,
@@ -93,19 +92,15 @@ impl Frame<'_> {
         html! {
             figure {
                 figcaption { (text(self.title)) }
-                .plot.square[self.is_square].crowded[self.x.ticks.len() > 5] style=(format!("margin-left:{widest}ch")) {
+                .plot.square[self.is_square] style=(format!("margin-left:{widest}ch")) {
                     svg viewBox=(format!("0 0 {SIDE} {SIDE}")) preserveAspectRatio="none" role="img" aria-label=(text(self.title)) {
                         @for (level, _) in &self.y.ticks { path.grid d=(format!("M0 {}H{SIDE}", self.y.upwards(*level))) {} }
                         (drawing)
-                    }
-                    @for (value, words) in &self.x.ticks {
-                        span.x style=(format!("left:{}%", percent(self.x.rightwards(*value)))) { (text(&label(words))) }
                     }
                     @for (value, words) in &self.y.ticks {
                         span.y style=(format!("top:{}%", percent(self.y.upwards(*value)))) { (text(&label(words))) }
                     }
                 }
-                @if !self.x.ticks.is_empty() { .across { (text(self.x_title)) } }
                 (legend)
             }
         }

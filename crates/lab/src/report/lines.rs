@@ -1,95 +1,116 @@
-//! The line chart.
+//! The line chart. The page's script, `chart.js`, draws it.
 
-use std::fmt::Write;
-
+use eddy_formats::write::printable;
 use maud::{Markup, Render, html};
+use serde_json::{Value, json};
 
-use super::axis::{SIDE, tenths};
-use super::figure::{Frame, Key, legend};
-use super::{Axis, Ink, text};
+use super::figure::{Key, legend};
+use super::{Ink, text};
 
-/// A line with no more points than this shows each of them.
-const MOST_DOTS: usize = 24;
+/// The attribute that holds a chart. A page with none needs no script.
+pub(super) const DRAWING: &str = " data-drawing=\"";
+
+/// A titled axis, which spans the values that are drawn along it.
+#[derive(Debug, Clone)]
+pub struct Axis {
+    title: String,
+    included: Vec<f64>,
+    labels: Option<Vec<String>>,
+}
+
+impl Axis {
+    pub fn new(title: impl Into<String>) -> Self {
+        Self { title: title.into(), included: Vec::new(), labels: None }
+    }
+
+    /// An axis whose values 0, 1, 2 and so on stand for these labels.
+    pub fn labelled(title: impl Into<String>, labels: impl IntoIterator<Item = impl ToString>) -> Self {
+        let labels = labels.into_iter().map(|label| printable(&label.to_string()).into());
+        Self { labels: Some(labels.collect()), ..Self::new(title) }
+    }
+
+    /// Makes the axis reach a value, such as 0.
+    pub fn including(mut self, value: f64) -> Self {
+        self.included.push(value);
+        self
+    }
+
+    fn drawing(&self) -> Value {
+        let reach = |further: fn(f64, f64) -> f64| self.included.iter().copied().reduce(further);
+        let mut axis = json!({ "low": reach(f64::min), "high": reach(f64::max), "labels": self.labels });
+        axis.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        axis
+    }
+}
 
 /// Named lines over two axes. The title of `y` is the chart's. What has an empty name is not in the legend.
 #[derive(Debug, Clone)]
 pub struct LineChart {
     x: Axis,
     y: Axis,
-    lines: Vec<(Key, Vec<(f64, f64)>)>,
-    ranges: Vec<(Key, f64, f64)>,
-    marks: Vec<(Key, f64, String)>,
+    /// Each as the script takes it.
+    lines: Vec<(Key, Value)>,
+    notes: Vec<(Key, Value)>,
 }
 
 impl LineChart {
     pub fn new(x: Axis, y: Axis) -> Self {
-        Self { x, y, lines: Vec::new(), ranges: Vec::new(), marks: Vec::new() }
+        Self { x, y, lines: Vec::new(), notes: Vec::new() }
     }
 
     /// Earlier lines lie on top of later ones. A point that is not finite leaves a gap.
     pub fn line(mut self, name: &str, ink: Ink, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        self.lines.push((Key { name: name.into(), shape: "line", ink }, Vec::from_iter(points)));
+        let mut points: Vec<_> = points.into_iter().filter(|(x, _)| x.is_finite()).collect();
+        points.sort_by(|left, right| left.0.total_cmp(&right.0));
+        let line = json!({ "name": printable(name), "ink": ink.class(), "points": points });
+        self.lines.push((Key { name: name.into(), shape: "line", ink }, line));
+        self
+    }
+
+    fn note(
+        mut self,
+        (name, shape, ink): (&str, &'static str, Ink),
+        (from, to): (f64, f64),
+        detail: &str,
+    ) -> Self {
+        let note = json!({ "shape": shape, "ink": ink.class(), "from": from, "to": to, "detail": printable(detail) });
+        self.notes.push((Key { name: name.into(), shape, ink }, note));
         self
     }
 
     /// Shades a range of x.
-    pub fn shade(mut self, name: &str, ink: Ink, from: f64, to: f64) -> Self {
-        self.ranges.push((Key { name: name.into(), shape: "shade", ink }, from, to));
-        self
+    pub fn shade(self, name: &str, ink: Ink, from: f64, to: f64) -> Self {
+        self.note((name, "shade", ink), (from, to), name)
     }
 
     /// Draws a bar below a range of x.
-    pub fn underline(mut self, name: &str, ink: Ink, from: f64, to: f64) -> Self {
-        self.ranges.push((Key { name: name.into(), shape: "bar", ink }, from, to));
-        self
+    pub fn underline(self, name: &str, ink: Ink, from: f64, to: f64) -> Self {
+        self.note((name, "bar", ink), (from, to), name)
     }
 
     /// Draws a dashed upright at `x`, which shows `detail` under the pointer.
-    pub fn mark(mut self, name: &str, ink: Ink, x: f64, detail: &str) -> Self {
-        self.marks.push((Key { name: name.into(), shape: "mark", ink }, x, detail.into()));
-        self
+    pub fn mark(self, name: &str, ink: Ink, x: f64, detail: &str) -> Self {
+        self.note((name, "mark", ink), (x, x), detail)
     }
-}
 
-fn path(frame: &Frame, points: &[(f64, f64)]) -> String {
-    let mut path = String::new();
-    for run in points.split(|(x, y)| !x.is_finite() || !y.is_finite()) {
-        for (index, &(x, y)) in run.iter().enumerate() {
-            let step = if index == 0 { 'M' } else { 'L' };
-            let _ = write!(path, "{step}{} {}", frame.x.rightwards(x), frame.y.upwards(y));
-        }
+    fn drawing(&self) -> Value {
+        let drawn = |parts: &[(Key, Value)]| parts.iter().map(|(_, part)| part.clone()).collect::<Value>();
+        json!({ "x": self.x.drawing(), "y": self.y.drawing(), "lines": drawn(&self.lines), "notes": drawn(&self.notes) })
     }
-    path
 }
 
 impl Render for LineChart {
     fn render(&self) -> Markup {
-        let points = || self.lines.iter().flat_map(|(_, points)| points);
-        let frame = Frame {
-            title: &self.y.title,
-            x_title: &self.x.title,
-            x: self.x.tight(points().map(|point| point.0)),
-            y: self.y.rounded(points().map(|point| point.1)),
-            is_square: false,
-        };
-        let drawing = html! {
-            @for (key, from, to) in &self.ranges {
-                @let (left, right) = (frame.x.rightwards(*from), frame.x.rightwards(*to));
-                @let (top, height) = if key.shape == "bar" { (SIDE * 1.01, SIDE * 0.025) } else { (0.0, SIDE) };
-                rect class=(key.class()) x=(left) y=(top) width=(tenths(right - left).max(2.0)) height=(height) {}
+        html! {
+            figure {
+                figcaption { (text(&self.y.title)) }
+                .chart data-drawing=(self.drawing()) role="img" aria-label=(text(&self.y.title)) {
+                    noscript { "This chart needs the page's script." }
+                }
+                .across { (text(&self.x.title)) }
+                (legend(self.lines.iter().chain(&self.notes).map(|(key, _)| key)))
             }
-            @for (key, x, detail) in &self.marks {
-                path class=(key.class()) d=(format!("M{} 0V{SIDE}", frame.x.rightwards(*x))) { title { (text(detail)) } }
-            }
-            @for (key, points) in self.lines.iter().rev() {
-                path class=(key.class()) d=(path(&frame, points)) {}
-                @if points.len() <= MOST_DOTS { path.dot.(key.ink.class()) d=(frame.dots(points)) {} }
-            }
-        };
-        let keys = (self.lines.iter().map(|line| &line.0))
-            .chain(self.ranges.iter().map(|range| &range.0))
-            .chain(self.marks.iter().map(|mark| &mark.0));
-        frame.around(drawing, legend(keys))
+        }
     }
 }
 
@@ -99,9 +120,9 @@ mod tests {
 
     #[test]
     fn a_point_that_is_not_finite_leaves_a_gap() {
-        let points = [(0.0, 0.0), (1.0, 1.0), (2.0, f64::NAN), (3.0, 1.0), (4.0, 0.0)];
+        let points = [(1.0, f64::NAN), (0.0, 0.5), (f64::NAN, 1.0), (2.0, 1.0)];
         let chart = LineChart::new(Axis::new("x"), Axis::new("y")).line("a", Ink::BLUE, points);
-        assert!(chart.render().0.contains(r#"d="M0 1000L250 0M750 0L1000 1000""#));
+        assert_eq!(chart.drawing()["lines"][0]["points"], json!([[0.0, 0.5], [1.0, null], [2.0, 1.0]]));
     }
 
     #[test]

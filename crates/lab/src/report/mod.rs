@@ -1,4 +1,4 @@
-//! Reports: one page of HTML that loads nothing, runs no script, and reads in light and dark.
+//! Reports: one page of HTML that loads nothing, and reads in light and dark.
 //!
 //! Every string given to this module is shown as text, whatever it holds. In markup of your own, put
 //! what came from a user through [`text`].
@@ -9,7 +9,7 @@
 //! | `table` | Tables |
 //! | `axis` | Ranges and round ticks |
 //! | `figure` | What charts share: colours, the frame and the legend |
-//! | `lines`, `scatter`, `dendrogram` | The charts |
+//! | `lines`, `scatter`, `dendrogram` | The charts. Lines are drawn by `chart.js` on uPlot, as the console's are; the others are SVG |
 //!
 //! ```
 //! use eddy_lab::report::{self, Axis, Ink, LineChart, Tone};
@@ -31,10 +31,9 @@ mod page;
 mod scatter;
 mod table;
 
-pub use axis::Axis;
 pub use dendrogram::{Dendrogram, Join, Leaf};
 pub use figure::Ink;
-pub use lines::LineChart;
-pub use page::{Tone, badge, beside, facts, note, page, section, text, verdict};
+pub use lines::{Axis, LineChart};
+pub use page::{CHART_FILES, Tone, badge, beside, facts, note, page, section, text, verdict};
 pub use scatter::Scatter;
 pub use table::{Cell, figures, table};

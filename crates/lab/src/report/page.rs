@@ -3,6 +3,24 @@
 use eddy_formats::write::printable;
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
+use super::lines::DRAWING;
+
+const UPLOT_LICENCE: &str = include_str!("vendor/uPlot.LICENSE");
+const UPLOT_STYLE: &str = include_str!("vendor/uPlot.min.css");
+const UPLOT_SCRIPT: &str = include_str!("vendor/uPlot.iife.min.js");
+const CHART_STYLE: &str = include_str!("chart.css");
+const CHART_SCRIPT: &str = include_str!("chart.js");
+/// What draws a line chart, by name. A report holds these, and the console loads them.
+pub const CHART_FILES: &[(&str, &str)] = &[
+    ("vendor/uPlot.LICENSE", UPLOT_LICENCE),
+    ("vendor/uPlot.min.css", UPLOT_STYLE),
+    ("vendor/uPlot.iife.min.js", UPLOT_SCRIPT),
+    ("chart.css", CHART_STYLE),
+    ("chart.js", CHART_SCRIPT),
+];
+/// The page can load nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tone {
     Good,
@@ -27,16 +45,24 @@ pub fn text(words: &str) -> Markup {
 
 /// The whole document.
 pub fn page(title: &str, body: impl Render) -> String {
+    let body = body.render();
     let document = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="content-security-policy" content=(POLICY);
                 title { (text(title)) }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { @for sheet in [UPLOT_STYLE, CHART_STYLE, include_str!("page.css")] { (PreEscaped(sheet)) } }
             }
-            body { h1 { (text(title)) } (body) }
+            body {
+                main { h1 { (text(title)) } (body) }
+                @if body.0.contains(DRAWING) {
+                    script { (PreEscaped(format!("/*\n{UPLOT_LICENCE}*/\n{UPLOT_SCRIPT}"))) }
+                    script type="module" { (PreEscaped(CHART_SCRIPT)) }
+                }
+            }
         }
     };
     document.into_string()

@@ -45,7 +45,7 @@ impl Scatter {
             Scale::bare(points().map(|point| point.0)),
             Scale::bare(points().map(|point| point.1)),
         );
-        let frame = Frame { title: &self.title, x_title: "", x, y, is_square: true };
+        let frame = Frame { title: &self.title, x, y, is_square: true };
         let drawing = html! {
             g.many[points().count() > 500] {
                 @for (key, points) in &self.groups { path class=(key.class()) d=(frame.dots(points)) {} }
