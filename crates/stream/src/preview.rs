@@ -54,8 +54,7 @@ impl StoredModel {
             (union([&taken_out, &put_back]), union([&out_before, &out_after]));
 
         let after = self.model()?.clone();
-        let (scored, [before, after, held]) =
-            self.score([Some(&before), Some(&after), held.as_ref()], &unfair)?;
+        let (scored, [before, after, held]) = self.score([Some(before), Some(after), held], &unfair)?;
         let preview = Preview {
             taken_out: taken_out.count(),
             put_back: put_back.count(),
@@ -73,29 +72,21 @@ impl StoredModel {
     /// Scores each model on the latest events that are not `unfair`, and says how many those were.
     fn score<const N: usize>(
         &self,
-        models: [Option<&Model>; N],
+        mut models: [Option<Model>; N],
         unfair: &EventSet,
     ) -> Result<(u64, [Option<f64>; N]), Error> {
-        let (ledger, mut wanted) = (&self.ledger, WINDOW as u64);
-        let mut fair: Vec<_> =
-            unfair.outside(ledger.base.place.events + 1..ledger.tally.events + 1).collect();
-        for stretch in fair.iter_mut().rev() {
-            stretch.start = stretch.start.max(stretch.end.saturating_sub(wanted));
-            wanted -= stretch.end - stretch.start;
-        }
-        fair.retain(|stretch| !stretch.is_empty());
-        let Some((first, last)) = fair.first().zip(fair.last()) else { return Ok((0, [None; N])) };
-        let mut scorers = models.map(|_| Scorer::new(&ledger.spec));
-        Walk::after(&self.dir, ledger, &[], first.start - 1)?.run_to(last.end - 1, |batch, rows| {
+        let (ledger, fair) = (&self.ledger, self.ledger.latest_outside(unfair, WINDOW as u64));
+        let Some((first, last)) = fair.span() else { return Ok((0, [None; N])) };
+        let mut scorers = [(); N].map(|()| Scorer::new(&ledger.spec));
+        Walk::after(&self.dir, ledger, &[], first - 1)?.run_to(last, |batch, rows| {
             let block = &batch.block;
-            let rows: Vec<_> = rows
-                .filter(|&(event, row)| !unfair.contains(event) && block.rejection(row).is_none())
-                .collect();
-            for (model, scorer) in models.iter().zip(&mut scorers) {
+            let rows: Vec<_> =
+                rows.filter(|&(event, row)| fair.contains(event) && block.rejection(row).is_none()).collect();
+            for (model, scorer) in models.iter_mut().zip(&mut scorers) {
                 let Some(model) = model else { continue };
                 let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
                 for &(_, row) in &rows {
-                    model.predict(&mut cursor, row);
+                    model.follow(&mut cursor, row);
                     scorer.score(&mut scoring, row, model, &cursor);
                 }
             }

@@ -6,7 +6,7 @@
 
 use eddy_core::Task;
 use eddy_core::metrics::Totals;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Tally;
@@ -20,7 +20,7 @@ const DENSE_TICKS: u64 = 128;
 const DETAILED_INCIDENTS: usize = 8;
 const TICKS_OF_INCIDENT: u64 = 64;
 /// Throughput is taken over at least this long.
-const RATE_OVER: SignedDuration = SignedDuration::from_secs(10);
+const RATE_SECONDS: f64 = 10.0;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Tick {
@@ -144,19 +144,21 @@ impl Tally {
         self.timeline.ticks.first().map(|_| time_of(&self.latest_tick()))
     }
 
-    /// Events a second, lately.
+    /// Events a second, lately. It is 0 once ten in a row are overdue.
     pub fn rate(&self, now: Timestamp) -> f64 {
-        let (ticks, age) = (self.ticks(), |tick: &Tick| now.duration_since(time_of(tick)));
+        let (ticks, age) = (self.ticks(), |tick: &Tick| now.duration_since(time_of(tick)).as_secs_f64());
         // The tick of the last event alone says nothing of a slow stream.
-        let earlier = ticks.iter().rfind(|tick| age(tick) >= RATE_OVER && tick.events < self.events);
-        let since = earlier.or(ticks.first());
-        since.map_or(0.0, |tick| (self.events - tick.events) as f64 / age(tick).as_secs_f64().max(1.0))
+        let earlier = ticks.iter().rfind(|tick| age(tick) >= RATE_SECONDS && tick.events < self.events);
+        let Some(since) = earlier.or(ticks.first()) else { return 0.0 };
+        let (events, silence) = ((self.events - since.events) as f64, age(&self.latest_tick()));
+        let usual_gap = (age(since) - silence) / events;
+        if silence > RATE_SECONDS.max(10.0 * usual_gap) { 0.0 } else { events / age(since).max(1.0) }
     }
 }
 
-/// An incident's events, with as many again on each side, and at least a thousand.
+/// An incident's events, with as many again on each side, and at least 2,500.
 pub fn surroundings((first, last): (u64, u64)) -> (u64, u64) {
-    let margin = (last - first + 1).max(10 * STRIDE);
+    let margin = (last - first + 1).max(25 * STRIDE);
     (first.saturating_sub(margin), last + margin)
 }
 
