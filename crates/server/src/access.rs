@@ -22,6 +22,7 @@ fn role_for(method: &Method, route: &str) -> Role {
         (_, "/" | "/healthz" | "/readyz" | "/openapi.json") => Role::Anyone,
         (_, "/predict" | "/learn" | "/label" | "/decide" | "/reward" | "/prefer" | "/metrics")
         | (&Method::GET, "" | "/v1/models") => Role::App,
+        _ if route.starts_with("/console/") => Role::Anyone,
         _ if route.starts_with(PERSONALIZER) => Role::App,
         _ => Role::Admin,
     }

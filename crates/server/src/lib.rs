@@ -8,13 +8,16 @@
 //! | --- | --- |
 //! | `listen`, `settings` | Connections, TLS and shutdown; what can be set, and the limits |
 //! | `access`, `problem` | Who may do what; errors as RFC 9457 objects |
-//! | `routes` | The handlers, from which the OpenAPI document is made |
+//! | `routes` | The handlers, from which the OpenAPI document is made; the console, whose files are in `console/` |
 //! | `models`, `model` | The open models; each one's learner, view, ids and joins |
+//! | `drills`, `demo` | Drills on scratch models; the faults that a demo offers |
 //! | `metrics`, `webhook` | What is told to the outside |
 //! | [`client`] | The other end, for commands that go through a server |
 
 mod access;
 pub mod client;
+mod demo;
+mod drills;
 mod listen;
 mod metrics;
 mod model;
@@ -24,6 +27,7 @@ mod routes;
 mod settings;
 mod webhook;
 
+pub use demo::DemoFault;
 pub use listen::{Error, Server, stop_signal};
 pub use routes::SCRATCH_PREFIX;
 pub use settings::{Limits, Settings, Token};

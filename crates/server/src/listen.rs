@@ -23,6 +23,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::access::Gate;
 use crate::client::Contact;
+use crate::demo::DemoFault;
 use crate::models::Models;
 use crate::routes::router;
 use crate::settings::{Settings, Token};
@@ -55,6 +56,12 @@ fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor, Error> {
 }
 
 impl Settings {
+    /// Where people reach the console, with no slash at its end.
+    pub fn console_url(&self) -> String {
+        let own = || format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.listen);
+        self.public_url.as_ref().map_or_else(own, |url| url.trim_end_matches('/').into())
+    }
+
     /// Checks all that can be checked without starting.
     pub fn check(&self) -> Result<(), Error> {
         let refuse = |cause: String| Err(Error::Refused(cause));
@@ -72,6 +79,8 @@ impl Settings {
             return refuse("the application token and the admin token are the same".into());
         } else if self.webhook.as_ref().is_some_and(|url| !crate::client::is_url(url)) {
             return refuse("the webhook is not an http or https URL".into());
+        } else if self.public_url.as_ref().is_some_and(|url| !crate::client::is_url(url)) {
+            return refuse("`public_url` is not an http or https URL".into());
         } else if !(1..=1 << 24).contains(&self.limits.queue)
             || !(1..=1 << 24).contains(&self.limits.connections)
         {
@@ -143,7 +152,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(store: Store, settings: Settings) -> Result<Self, Error> {
+    pub async fn bind(store: Store, mut settings: Settings) -> Result<Self, Error> {
         settings.check()?;
         let lock = store.lock_for_serving(true).map_err(|error| Error::Failed(error.to_string()))?;
         let lock =
@@ -151,6 +160,7 @@ impl Server {
         let listener = TcpListener::bind(settings.listen).await;
         let listener = listener
             .map_err(|error| Error::Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
+        settings.listen = listener.local_addr()?;
         let (contact, token) = (Contact::path(&store), Token::random()?);
         let models = Arc::new(Models::new(store, settings.clone()));
         let door = |listener, tls, gate| Door {
@@ -173,6 +183,11 @@ impl Server {
             .map_err(io::Error::from)?;
         std::fs::File::options().write(true).create_new(true).mode(0o600).open(&contact)?.write_all(&text)?;
         Ok(Self { models, public, local, contact, _lock: lock })
+    }
+
+    /// Lets the console ask for these faults.
+    pub fn offer(&self, faults: Vec<Arc<DemoFault>>) {
+        self.models.demo_faults.get_or_init(|| faults);
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use eddy_core::spec::Options;
 use eddy_store::{ModelDir, Store};
+use eddy_stream::glance::Glance;
 use eddy_stream::{Access, Error, StoredModel};
 use tokio::sync::{Mutex, Semaphore};
 
+use crate::demo::DemoFault;
+use crate::drills::Drills;
 use crate::metrics::Metrics;
 use crate::model::{Handle, Shared};
 use crate::problem::Problem;
@@ -18,12 +22,18 @@ use crate::webhook::Webhook;
 
 /// How many of the largest bodies may be in memory at once.
 const BULK_BODIES: usize = 4;
+/// How long a look at a model waits for it.
+const GLANCE_PATIENCE: Duration = Duration::from_millis(1500);
 
 pub struct Models {
     pub store: Store,
     pub shared: Arc<Shared>,
     /// In KiB.
     pub bulk_room: Semaphore,
+    pub drills: Drills,
+    pub demo_faults: OnceLock<Vec<Arc<DemoFault>>>,
+    /// Each model's latest, to show while it is too busy to give another.
+    glances: std::sync::Mutex<BTreeMap<String, Arc<Glance>>>,
     open: RwLock<BTreeMap<String, Arc<Handle>>>,
     /// One for each name that is being opened, so that a slow opening holds up no other.
     openings: std::sync::Mutex<BTreeMap<String, Arc<Mutex<()>>>>,
@@ -40,13 +50,16 @@ impl Models {
     pub fn new(store: Store, settings: Settings) -> Self {
         let bulk_room =
             Semaphore::new(BULK_BODIES * (settings.limits.bulk_size.0.min(1 << 32) as usize).div_ceil(1024));
-        let webhook = settings.webhook.clone().map(Webhook::start);
+        let webhook = settings.webhook.clone().map(|url| Webhook::start(url, settings.console_url()));
         let shared =
             Arc::new(Shared { root: store.root().into(), settings, metrics: Metrics::new(), webhook });
         Self {
             store,
             shared,
             bulk_room,
+            drills: Default::default(),
+            demo_faults: Default::default(),
+            glances: Default::default(),
             open: Default::default(),
             openings: Default::default(),
             is_ready: false.into(),
@@ -107,6 +120,25 @@ impl Models {
         .await
     }
 
+    /// A copy of a model's ledger, and whether that is an old one because the model is busy.
+    pub async fn glance(self: &Arc<Self>, name: &str) -> Result<(Arc<Glance>, bool), Problem> {
+        let glances = || self.glances.lock().unwrap_or_else(PoisonError::into_inner);
+        let (handle, earlier) = (self.get(name).await?, glances().get(name).cloned());
+        let patience = if earlier.is_some() { GLANCE_PATIENCE } else { Duration::MAX };
+        let asked = tokio::time::timeout(patience, handle.ask(|stored| Ok(stored.glance()))).await;
+        let glance = match (asked.unwrap_or_else(|_| Err(Problem::stopped())), earlier) {
+            (Ok(glance), _) => glance,
+            (Err(_), Some(earlier)) => return Ok((earlier, true)),
+            (Err(_), None) => {
+                let dir = self.existing(name)?;
+                blocking(move || Ok(StoredModel::open(&dir, Access::Read)?.glance())).await?
+            }
+        };
+        let glance = Arc::new(glance);
+        glances().insert(name.into(), glance.clone());
+        Ok((glance, false))
+    }
+
     /// Makes a model, or gives one that is there the parts of its spec that can change.
     pub async fn put(self: &Arc<Self>, name: &str, options: Options) -> Result<Arc<Handle>, Problem> {
         let (dir, asked) = (self.store.model(name)?, options.clone());
@@ -124,6 +156,7 @@ impl Models {
         handle.stop().await;
         let removed = blocking(move || Ok(dir.remove()?)).await;
         self.open.write().unwrap_or_else(PoisonError::into_inner).remove(name);
+        self.glances.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
         self.shared.metrics.forget(name);
         removed
     }

@@ -8,10 +8,13 @@ use eddy_stream::report::IncidentReport;
 const WAITING: usize = 256;
 const TRIES: u32 = 3;
 
-pub struct Webhook(mpsc::SyncSender<String>);
+pub struct Webhook {
+    bodies: mpsc::SyncSender<String>,
+    console_url: String,
+}
 
 impl Webhook {
-    pub fn start(url: String) -> Self {
+    pub fn start(url: String, console_url: String) -> Self {
         let (sender, bodies) = mpsc::sync_channel::<String>(WAITING);
         let agent = crate::client::agent(&url, None, Some(Duration::from_secs(10)));
         std::thread::spawn(move || {
@@ -27,14 +30,15 @@ impl Webhook {
                 }
             }
         });
-        Self(sender)
+        Self { bodies: sender, console_url }
     }
 
     pub fn post(&self, model: &str, text: &str, incident: &IncidentReport) {
         // Chat services show `text`, and would act on markup in it.
         let text = format!("{model}: {text}").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let body = serde_json::json!({ "model": model, "text": text, "incident": incident });
-        if self.0.try_send(body.to_string()).is_err() {
+        let url = format!("{}/#/models/{model}/incidents/{}", self.console_url, incident.id);
+        let body = serde_json::json!({ "model": model, "text": format!("{text} {url}"), "url": url, "incident": incident });
+        if self.bodies.try_send(body.to_string()).is_err() {
             tracing::warn!("the webhook is {WAITING} incidents behind, so one was dropped");
         }
     }

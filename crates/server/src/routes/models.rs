@@ -97,6 +97,7 @@ pub async fn delete(State(models): App, Name(name): Name) -> Result<StatusCode, 
         );
         return Err(Problem::new(StatusCode::FORBIDDEN, detail));
     }
+    models.drills.forget(&name);
     models.remove(&name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -119,7 +120,7 @@ pub struct Top {
     top: Option<u32>,
 }
 
-/// What the model has learned: weights, rules or centres, and the influence of each input.
+/// What the model has learned: weights, rules or centres, and the influence of each input; or what a bandit has shown.
 #[utoipa::path(get, path = "/v1/models/{name}/inspect", params(Name, Top, Form), responses((status = 200, body = Object)))]
 pub async fn inspect(
     State(models): App,

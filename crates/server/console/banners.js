@@ -1,0 +1,30 @@
+// What must be known before acting on a model, at the top of its pages.
+
+import * as orders from "./orders.js";
+import { demoBanner, drillBanner } from "./practice.js";
+import { banner, box, button } from "./widgets.js";
+
+/** @param {Model} model */
+export function standingBanners(model) {
+  const resume = button("Resume learning…", () => orders.resume(model));
+  return [
+    drillBanner(model),
+    demoBanner([model]),
+    model.busy &&
+      banner("warn", [
+        box("b", "The model is busy,"),
+        " with a repair or a large load. This is how it was just before.",
+      ]),
+    model.decisions?.fallback &&
+      banner(
+        "warn",
+        [
+          box("b", "Your rule has taken over,"),
+          " since the policy earned credibly less. It gets its share back when it is ahead again.",
+        ],
+        button("Set its share…", () => orders.rollOut(model)),
+      ),
+    model.paused &&
+      banner("warn", [box("b", "Learning is paused."), " Predictions go on, and new events are kept aside."], resume),
+  ];
+}
