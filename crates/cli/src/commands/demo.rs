@@ -1,5 +1,7 @@
 //! `demo`: a drill that needs no set-up, told as a story.
 
+mod live;
+
 use std::io::Write;
 use std::path::Path;
 
@@ -7,6 +9,7 @@ use anyhow::{Context as _, Result};
 use eddy_lab::drill::{self, Drill};
 
 use super::Context;
+use crate::args::Demo;
 use eddy_stream::text::count;
 
 const DRILL: &str = r#"
@@ -15,7 +18,11 @@ stream = { scenario = "orders", events = 30000, seed = 1 }
 faults = [{ kind = "flipped", events = "20001-21000" }]
 "#;
 
-pub fn run(context: &Context, _: &crate::args::Demo) -> Result<()> {
+pub fn run(context: &Context, args: &Demo) -> Result<()> {
+    if args.serve { live::serve(context, args) } else { tell_story(context) }
+}
+
+fn tell_story(context: &Context) -> Result<()> {
     let outcome = toml::from_str::<Drill>(DRILL)?.run(Path::new(""), &context.store)?;
     let (mut file, report) =
         tempfile::Builder::new().prefix("eddy-demo-").suffix(".html").tempfile()?.keep()?;

@@ -25,7 +25,7 @@ fn token(variable: &str, file: Option<&Path>) -> Result<Option<Token>, Refusal> 
     token.map_err(|cause| Refusal::new(format!("{variable}, or its file, cannot be used: {cause}")))
 }
 
-fn settings(config: &Config, args: &Serve, threads: usize) -> Result<Settings> {
+pub fn settings(config: &Config, args: &Serve, threads: usize) -> Result<Settings> {
     let server = &config.server;
     let tls = match (
         args.tls_cert.as_ref().or(server.tls_cert.as_ref()),
