@@ -100,6 +100,26 @@ fn a_torn_tail_is_recovered_and_the_file_resumed() {
 }
 
 #[test]
+fn a_kill_between_a_frame_and_its_version_leaves_the_versions_where_they_were() {
+    let (scratch, _) = learned();
+    let places = || -> Vec<_> {
+        let history = scratch.json("history m");
+        history["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| (it["version"].clone(), it["events"].clone()))
+            .collect()
+    };
+    let dir = eddy_store::Store::new(scratch.path("eddy-data")).model("m").unwrap();
+    let stored = eddy_stream::StoredModel::open(&dir, eddy_stream::Access::Read).unwrap();
+    let (unbroken, checkpoint) = (places(), stored.version(2).unwrap().point.place.position);
+    edit(&scratch.path(SEGMENT), |bytes| bytes.truncate(checkpoint as usize));
+    scratch.ok("learn m orders.csv");
+    assert_eq!(places(), unbroken);
+}
+
+#[test]
 fn damage_inside_the_journal_is_reported_with_its_place() {
     let (scratch, whole) = learned();
     edit(&scratch.path(SEGMENT), |bytes| bytes[100_000] ^= 1);

@@ -60,12 +60,15 @@ impl Ledger {
         earlier.take((LATEST_BYTES / size).min(2)).chain([newest]).map(|point| point.fingerprint).collect()
     }
 
+    pub(crate) fn is_past_round_number(&self) -> bool {
+        let last = self.newest().point.place.events;
+        self.tally.events / version_interval(last) > last / version_interval(last)
+    }
+
     pub(crate) fn version_is_due(&self, position: u64, now: Timestamp) -> bool {
         let (last, events) = (self.newest().point.place, self.tally.events);
-        let interval = version_interval(last.events);
         let is_old = now.duration_since(last.time) >= VERSION_AGE;
-        events > last.events
-            && (events / interval > last.events / interval || is_old || self.segment_is_due(position, now))
+        events > last.events && (self.is_past_round_number() || is_old || self.segment_is_due(position, now))
     }
 
     pub(crate) fn segment_is_due(&self, position: u64, now: Timestamp) -> bool {

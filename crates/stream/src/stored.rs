@@ -174,6 +174,10 @@ impl StoredModel {
             stored.commit()?;
         }
         stored.journal_verdicts()?;
+        // A kill may have come between a frame and its version, and the later ones must keep their numbers.
+        if stored.ledger.is_past_round_number() && stored.journal.is_some() {
+            stored.take_version(Cause::Learning, false)?;
+        }
         Ok(stored)
     }
 
