@@ -35,6 +35,7 @@ tests:
             exp_annotations:
               summary: "m refuses writes"
               runbook_url: docs/runbook.md#writes-are-refused
+              console_url: "http://localhost:7070/#/models/m"
       - { alertname: EddyIsHolding, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyIsHolding
         eval_time: 9m
@@ -43,6 +44,7 @@ tests:
             exp_annotations:
               summary: "m has an open incident, and a version from before it answers"
               runbook_url: docs/runbook.md#an-incident-is-open
+              console_url: "http://localhost:7070/#/models/m/incidents/latest"
       - { alertname: EddyIncidentOpen, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyIncidentOpen
         eval_time: 9m
@@ -51,6 +53,7 @@ tests:
             exp_annotations:
               summary: "m has an open incident"
               runbook_url: docs/runbook.md#an-incident-is-open
+              console_url: "http://localhost:7070/#/models/m/incidents/latest"
       - { alertname: EddyNeedsOperator, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyNeedsOperator
         eval_time: 9m
@@ -59,6 +62,7 @@ tests:
             exp_annotations:
               summary: "m has an incident that the guard will not settle"
               runbook_url: docs/runbook.md#an-incident-needs-an-operator
+              console_url: "http://localhost:7070/#/models/m/incidents/latest"
       - { alertname: EddyRepaired, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyRepaired
         eval_time: 9m
@@ -67,6 +71,7 @@ tests:
             exp_annotations:
               summary: "The guard has repaired m"
               runbook_url: docs/runbook.md#the-guard-took-out-good-events
+              console_url: "http://localhost:7070/#/models/m/incidents/latest"
       - { alertname: EddyLosesToBaseline, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyLosesToBaseline
         eval_time: 9m
@@ -75,6 +80,7 @@ tests:
             exp_annotations:
               summary: "m does worse than a baseline"
               runbook_url: docs/runbook.md#the-model-is-bad-and-no-incident-is-open
+              console_url: "http://localhost:7070/#/models/m"
       - { alertname: EddyRejectsRows, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyRejectsRows
         eval_time: 9m
@@ -83,6 +89,7 @@ tests:
             exp_annotations:
               summary: "m rejects more than 5% of its events"
               runbook_url: docs/runbook.md#rows-are-rejected-or-have-no-label
+              console_url: "http://localhost:7070/#/models/m"
       - { alertname: EddyShedsLoad, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyShedsLoad
         eval_time: 9m
@@ -99,6 +106,7 @@ tests:
             exp_annotations:
               summary: "m does worse than the rule, which has taken over"
               runbook_url: docs/runbook.md#a-bandit-has-fallen-back
+              console_url: "http://localhost:7070/#/models/m"
       - { alertname: EddyLosesRewards, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyLosesRewards
         eval_time: 9m
@@ -107,3 +115,4 @@ tests:
             exp_annotations:
               summary: "More than 5% of the rewards for m are late or unknown"
               runbook_url: docs/runbook.md#rewards-are-lost
+              console_url: "http://localhost:7070/#/models/m"

@@ -2,7 +2,7 @@
 //!
 //! Every hundredth event leaves a tick with the scorer's running totals, so any two ticks score the events
 //! between them, and thinning is only forgetting. It is part of the ledger, and no part of the model.
-//! See `tests/timeline.rs`.
+//! See `tests/tests/console.rs`.
 
 use eddy_core::Task;
 use eddy_core::metrics::Totals;
