@@ -115,7 +115,10 @@ export async function openPage(browser, origin, device = DESKTOP) {
   context.setDefaultTimeout(PATIENCE);
   page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
   page.on("pageerror", (error) => complaints.push(error.stack));
-  page.on("request", (request) => request.url().startsWith(`${origin}/`) || complaints.push(`a request to ${request.url()}`));
+  page.on(
+    "request",
+    (request) => request.url().startsWith(`${origin}/`) || complaints.push(`a request to ${request.url()}`),
+  );
   return Object.assign(page, { complaints });
 }
 
@@ -134,7 +137,10 @@ export function browserTest(name, body, expected = /$^/) {
         return page;
       });
       const complaints = pages.flatMap((page) => page.complaints);
-      assert.deepEqual(complaints.filter((complaint) => !expected.test(complaint)), []);
+      assert.deepEqual(
+        complaints.filter((complaint) => !expected.test(complaint)),
+        [],
+      );
     } finally {
       await browser.close();
     }

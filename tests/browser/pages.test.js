@@ -12,7 +12,9 @@ browserTest("markup in a column's name, a value and a reason stays text", async 
   const [column, value, reason] = ["<img src=x onerror=alert(1)>", "<script>alert(2)</script>", "<u>why</u>\u202e"];
   const orders = ORDERS.map((row) => row.replace("amount", column).replace("partner-7", value));
   const server = await Server.start(test);
-  await (await server.classifier("m", orders.with(100, `<u>broken</u>`)))(1, 7000);
+  await (
+    await server.classifier("m", orders.with(100, `<u>broken</u>`))
+  )(1, 7000);
   const page = await open(server.url);
   const hasNoMarkup = async () => assert.equal(await page.locator("#console :is(u, script, img[src=x])").count(), 0);
 
@@ -40,7 +42,10 @@ browserTest(
     assert.match(policy, /^default-src 'none'; script-src 'self';.* frame-ancestors 'none';/);
     assert.doesNotMatch(policy, /unsafe|\*|data:|https?:/);
     const page = await open(server.url);
-    await assert.rejects(page.evaluate(() => (document.body.innerHTML = "<b>bold</b>")), /TrustedHTML/);
+    await assert.rejects(
+      page.evaluate(() => (document.body.innerHTML = "<b>bold</b>")),
+      /TrustedHTML/,
+    );
   },
   /TrustedHTML/,
 );
@@ -50,7 +55,9 @@ browserTest(
   async (test, open) => {
     const env = { EDDY_ADMIN_TOKEN: "admin-token-of-the-test", EDDY_APP_TOKEN: "app-token-of-the-test" };
     const server = await Server.start(test, { env });
-    await (await server.classifier("m", ORDERS))(1, 5000);
+    await (
+      await server.classifier("m", ORDERS)
+    )(1, 5000);
     const page = await open(`${server.url}/#/models/m/incidents/1`);
     for (const [token, answer] of [
       ["not-a-token", "does not know that token"],
@@ -95,7 +102,7 @@ browserTest(
 
     await press(page, "Quarantine…");
     await page.getByLabel("Only those with").fill("sorce=app");
-    await sees(page.getByRole("dialog").getByRole("alert"), "sorce");
+    await sees(region(page, "Preview"), "no column sorce");
     assert.ok(await page.getByRole("button", { name: "Quarantine", exact: true }).isDisabled());
     for (const path of ["models/nothing", "models/m/incidents/9", "nowhere"]) {
       await page.goto(server.url);
@@ -108,7 +115,9 @@ browserTest(
 
 browserTest("the pages pass axe, and fit, in light on a desktop and in dark on a phone", async (test, open) => {
   const server = await Server.start(test);
-  await (await server.classifier("m", ORDERS))(1, 7000);
+  await (
+    await server.classifier("m", ORDERS)
+  )(1, 7000);
   for (const [device, colorScheme] of [
     [DESKTOP, "light"],
     [PHONE, "dark"],
@@ -118,7 +127,10 @@ browserTest("the pages pass axe, and fit, in light on a desktop and in dark on a
       await sees(page, words);
       await page.evaluate(axe.source);
       const { violations } = await page.evaluate(() => window.axe.run());
-      assert.deepEqual(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), []);
+      assert.deepEqual(
+        violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)),
+        [],
+      );
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), device.viewport.width);
     };
     await isFit("Open incidents");

@@ -14,7 +14,7 @@ function openStory({ serving, version, guard }, incident) {
   const served =
     serving === version
       ? "The model that answers has learned the suspect events."
-      : `Version ${serving}, from before the trouble, answers in the model's place.`;
+      : `Version ${serving}, from before the trouble, answers in the model's place${incident.subject === "labels" ? ", and is scored below against the suspect labels" : ""}.`;
   if (incident.needs_operator)
     return `It has lasted, and the data cannot say whether it is a fault or a real change. ${served}`;
   return `${served} If the trouble ends, ${guard === "repair" ? "the guard repairs the model by itself" : "the repair is up to you"}.`;

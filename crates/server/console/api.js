@@ -1,6 +1,8 @@
 // The one way to the server. Paths are relative, so the console works under a proxy's prefix too.
 
 const TOKEN = "eddy-token";
+/** Milliseconds until a look is given up, lest a dead connection leave a page frozen. An order takes its time. */
+const PATIENCE = 30_000;
 
 /** Says `refused` when a token is needed, and `changed` after anything that the pages should show at once. */
 export const news = new EventTarget();
@@ -33,9 +35,12 @@ export const modelPath = (name, route = "") => `v1/models/${encodeURIComponent(n
 export async function call(method, path, body) {
   const token = sessionStorage.getItem(TOKEN);
   const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body), cache: "no-store" }).catch(() => {
-    throw new Problem(0, "the server does not answer");
-  });
+  const signal = method === "GET" ? AbortSignal.timeout(PATIENCE) : undefined;
+  const response = await fetch(path, { method, headers, signal, body: JSON.stringify(body), cache: "no-store" }).catch(
+    () => {
+      throw new Problem(0, "the server does not answer");
+    },
+  );
   const answer = response.status === 204 ? {} : await response.json().catch(() => undefined);
   if (response.ok && answer) return answer;
   const problem = new Problem(response.status, answer?.detail ?? `the server answered ${response.status}`);

@@ -2,7 +2,7 @@
 
 import * as orders from "./orders.js";
 import { demoBanner, drillBanner } from "./practice.js";
-import { banner, box, button } from "./widgets.js";
+import { banner, box, button, sentence } from "./widgets.js";
 
 /** @param {Model} model */
 export function standingBanners(model) {
@@ -10,11 +10,7 @@ export function standingBanners(model) {
   return [
     drillBanner(model),
     demoBanner([model]),
-    model.busy &&
-      banner("warn", [
-        box("b", "The model is busy,"),
-        " with a repair or a large load. This is how it was just before.",
-      ]),
+    model.stale && banner("warn", [box("b", "This is how the model was a while ago. "), sentence(model.stale)]),
     model.decisions?.fallback &&
       banner(
         "warn",

@@ -1,10 +1,9 @@
 // The dialog of an order: its fields, then its preview, then who and why. It cannot be sent unseen.
 
 import { announce, call, modelPath } from "./api.js";
-import { capital } from "./format.js";
 import { previewOf } from "./preview.js";
 import { Component, createRef } from "./vendor/preact.mjs";
-import { box, button, el, nothing, quoted, skeleton } from "./widgets.js";
+import { box, button, el, nothing, sentence, skeleton } from "./widgets.js";
 
 const OPERATOR = "eddy-operator";
 /** Milliseconds without a key before a preview is asked for. */
@@ -14,7 +13,8 @@ const TYPING = 400;
  * @typedef {object} State
  * @property {Record<string, string>} values
  * @property {Preview} [preview] Of the values as they are now.
- * @property {string} [problem]
+ * @property {string} [flaw] Why they have no preview.
+ * @property {string} [problem] Why the order was refused.
  * @property {boolean} [isSending]
  */
 
@@ -52,8 +52,8 @@ export class OrderDialog extends Component {
     const [{ model, verb, body, then }, asked] = [this.props.order, this.#asked];
     if (then || this.#isBlank()) return;
     const outcome = await call("POST", modelPath(model, `/${verb}?preview=true`), body(this.state.values)).then(
-      ({ preview }) => ({ preview }),
-      (problem) => ({ problem: problem.message }),
+      ({ preview }) => ({ preview, flaw: undefined }),
+      (problem) => ({ flaw: problem.message }),
     );
     if (asked === this.#asked) this.setState(outcome);
   };
@@ -63,7 +63,7 @@ export class OrderDialog extends Component {
     this.setState(({ values }) => ({ values: { ...values, [name]: value } }));
     if (name === "reason" || name === "by") return;
     this.#asked++;
-    this.setState({ preview: undefined, problem: undefined });
+    this.setState({ preview: undefined, flaw: undefined, problem: undefined });
     clearTimeout(this.#timer);
     this.#timer = window.setTimeout(this.#preview, TYPING);
   }
@@ -117,10 +117,12 @@ export class OrderDialog extends Component {
   }
 
   #previewed() {
-    const { preview, problem } = this.state;
+    const { preview, flaw } = this.state;
     if (preview) return previewOf(preview);
     if (this.#isBlank()) return nothing("Say which events, to see what would change.");
-    return problem ? nothing("There is no preview.") : skeleton("lines");
+    return flaw
+      ? box("p.refusal", sentence(flaw), " ", button("Try again", this.#preview, ".small"))
+      : skeleton("lines");
   }
 
   render() {
@@ -148,7 +150,7 @@ export class OrderDialog extends Component {
             order.fields.map((field) => this.#field(field, false)),
           ),
         !order.then && record,
-        el("p.refusal", { role: "alert" }, problem && quoted(`${capital(problem)}.`)),
+        el("p.refusal", { role: "alert" }, problem && sentence(problem)),
         box(
           ".buttons",
           button("Cancel", () => this.#dialog.current?.close()),

@@ -14,7 +14,7 @@ import {
   score,
   seriesName,
 } from "./format.js";
-import { incidentState } from "./health.js";
+import { incidentState, recentScore } from "./health.js";
 
 /** @typedef {import("./chart.js").Note} Note */
 
@@ -121,8 +121,10 @@ export function drawingOf(model, selected) {
   };
 }
 
-/** The model and its first baseline, small. @param {Model} model @returns {import("./chart.js").Drawing} */
+/** The model and the baseline that it is held to, small. @param {Model} model @returns {import("./chart.js").Drawing} */
 export function sparklineOf(model) {
   const notes = incidentNotes(model).map((note) => ({ ...note, label: undefined }));
-  return { x: {}, y: { low: 0 }, lines: linesOf(model).slice(0, 2), notes, bare: true };
+  const baseline = model.timeline.series.indexOf(recentScore(model).best?.name ?? "");
+  const lines = linesOf(model).filter((_, place) => place === 0 || place === baseline);
+  return { x: {}, y: { low: 0 }, lines, notes, bare: true };
 }

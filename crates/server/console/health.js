@@ -29,20 +29,23 @@ export function incidentState(model, incident) {
 export const isBetter = (measure, one, other) => (measure === "reward" ? one > other : one < other);
 
 /** The score of the last thousand events, and that of the best baseline. @param {Model} model */
-export function recentScore({ recent, timeline: { measure } }) {
+export function recentScore({ recent, decisions, timeline: { measure } }) {
   const of = (/** @type {Figures} */ figures) =>
     figures.accuracy === undefined ? figures[measure] : 1 - figures.accuracy;
   const baselines = Object.entries(recent.baselines).flatMap(([name, figures]) => {
     const value = of(figures);
     return value === undefined ? [] : [{ name, value }];
   });
-  const best = baselines.sort((left, right) => (isBetter(measure, left.value, right.value) ? -1 : 1)).at(0);
+  // A bandit's baselines are rough estimates, so the best of them would often be only the luckiest.
+  const best = decisions
+    ? (baselines.find(({ name }) => name === "rule") ?? baselines.at(0))
+    : baselines.sort((left, right) => (isBetter(measure, left.value, right.value) ? -1 : 1)).at(0);
   const own = of(recent.metrics);
   return {
     measure,
     own,
     best,
-    isBehind: best !== undefined && own !== undefined && isBetter(measure, best.value, own),
+    isBehind: !decisions && best !== undefined && own !== undefined && isBetter(measure, best.value, own),
   };
 }
 
@@ -53,11 +56,11 @@ export function health(model) {
   const states = [
     [pending.some((incident) => incident.needs_operator || isUnrepaired(incident)), "bad", "Needs you"],
     [pending.length, pending.some(canBeRepaired) ? "bad" : "warn", "Incident open"],
+    [model.stale, "warn", "Not answering"],
     [model.paused, "warn", "Paused"],
     [model.decisions?.fallback, "warn", "Fallen back"],
     [!model.last_arrival, "plain", "No events yet"],
-    // A bandit's baselines are estimates, too rough over a thousand decisions to judge it by.
-    [!model.decisions && recentScore(model).isBehind, "warn", "Behind its baseline"],
+    [recentScore(model).isBehind, "warn", "Behind its baseline"],
   ];
   const [, tone, words] = states.find(([isSo]) => isSo) ?? [true, "good", "Healthy"];
   return { tone, words };

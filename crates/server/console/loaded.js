@@ -1,9 +1,8 @@
 // Fetches what a part of a page shows, and keeps it fresh while the tab is in sight.
 
 import { call, news } from "./api.js";
-import { capital } from "./format.js";
 import { Component, h } from "./vendor/preact.mjs";
-import { banner, box, button, link, notice, quoted, skeleton } from "./widgets.js";
+import { banner, box, button, link, notice, sentence, skeleton } from "./widgets.js";
 
 /**
  * @template T
@@ -58,7 +57,7 @@ class Loaded extends Component {
   render() {
     const [{ answer, problem }, { show, isPage }] = [this.state, this.props];
     if (!answer && !problem) return isPage ? skeleton("title", "tiles", "graph", "lines") : skeleton("lines");
-    const [cause, retry] = [quoted(`${capital(problem?.message ?? "")}.`), button("Try again", this.#load)];
+    const [cause, retry] = [sentence(problem?.message ?? ""), button("Try again", this.#load)];
     if (!answer && isPage) {
       const title = problem?.status === 404 ? "Not found" : "This page cannot be loaded";
       return notice(title, box("p", cause), box(".buttons", retry, link("#/", "All models")));

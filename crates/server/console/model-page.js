@@ -140,7 +140,7 @@ export function modelPage(name, query) {
       banditPanels(model),
       box(
         ".pair",
-        monitorsPanel(model, query.has("columns"), 10),
+        monitorsPanel(model, query.has("columns"), 11),
         box(
           ".stack",
           panel("Incidents", null, incidentList(model)),

@@ -10,6 +10,7 @@ const ODD = 5;
 /** Each with what it counts, and how many cells its recent share is of. @type {[keyof ColumnMonitor, string, number][]} */
 const SIGNALS = [
   ["missing", "missing", 256],
+  ["rejected", "rejected", 256],
   ["far", "far out", 256],
   ["tiny", "near zero", 256],
   ["repeated", "repeated", 256],
@@ -32,15 +33,23 @@ function worstSignal(monitor) {
   return signals.sort(worstFirst)[0];
 }
 
+/** The columns, and then what is watched of whole rows. @param {Model} model @returns {[string, ColumnMonitor][]} */
+function monitorsOf({ monitors, spec }) {
+  const columns = Object.entries(monitors?.columns ?? {});
+  if (!monitors || columns.length === 0) return [];
+  if (spec.target) columns.push([spec.target, { missing: monitors.unlabelled }]);
+  return [...columns, ["(whole row)", { rejected: monitors.rejected }]];
+}
+
 /** @param {Model} model @param {boolean} showsAll @param {number} usualRows */
-export function monitorsPanel({ monitors }, showsAll, usualRows) {
-  const watched = Object.entries(monitors?.columns ?? {}).map(([name, monitor]) => ({
+export function monitorsPanel(model, showsAll, usualRows) {
+  const watched = monitorsOf(model).map(([name, monitor]) => ({
     name,
     monitor,
     ...worstSignal(monitor),
   }));
   if (watched.length === 0) {
-    const words = monitors
+    const words = model.monitors
       ? "Columns are watched from their first few hundred events on."
       : "The guard is off, so no column is watched.";
     return panel("Columns", null, nothing(words));

@@ -75,11 +75,12 @@ export function rollBack(model, chosen) {
     String(version),
     `Version ${version}, after ${counted(events, "event")}, at ${clock(time, model.now)}`,
   ]);
+  const held = earlierVersions(model).find(({ version }) => version === model.serving)?.version;
   ask(model, "rollback", {
     title: "Roll back",
     about: "This quarantines all that was learned since the version, good and bad. A release undoes it.",
     confirm: "Roll back",
-    fields: [{ name: "to", label: "To", options, value: String(chosen ?? options[0][0]) }],
+    fields: [{ name: "to", label: "To", options, value: String(chosen ?? held ?? options[0][0]) }],
     body: ({ to }) => ({ to }),
   });
 }

@@ -118,16 +118,16 @@ export function versionTable(model) {
       count(one.events),
       count(one.learned),
       box("code", one.fingerprint),
-      earlier.includes(one) && button("Roll back to here…", () => orders.rollBack(model, one.version), ".small"),
+      earlier.includes(one) && button("Go back…", () => orders.rollBack(model, one.version), ".small"),
     ],
   }));
   return table(
     "Versions",
     [
-      ["Version", ".together"],
+      ["Version"],
       ["Taken", ".together.faint"],
       ["Cause", ".wide"],
-      ["Events", ".number"],
+      ["Events", ".number.wide"],
       ["Learned", ".number.wide"],
       ["Fingerprint", ".wide.faint"],
       ["Undo", ".number"],

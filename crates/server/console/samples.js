@@ -3,7 +3,7 @@
 import { modelPath } from "./api.js";
 import { count } from "./format.js";
 import { loaded } from "./loaded.js";
-import { box, nothing, table } from "./widgets.js";
+import { box, nothing, quoted, table } from "./widgets.js";
 
 const MOST_COLUMNS = 14;
 const LONGEST_CELL = 160;
@@ -51,7 +51,7 @@ function eventTable({ spec, monitors }, events, story) {
 function rejectedTable(events) {
   const cells = (/** @type {Row} */ event) => [
     count(Number(event._event)),
-    text(event._rejected),
+    quoted(text(event._rejected)),
     box("code", text(event._text)),
   ];
   return table(

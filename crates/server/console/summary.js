@@ -18,16 +18,12 @@ export function scoreStat(model) {
     : own === undefined
       ? "nothing is scored yet"
       : "it has no baseline";
-  return stat(
-    measureName(measure),
-    box(isBehind && !model.decisions ? "span.odd" : "span", score(measure, own)),
-    against,
-  );
+  return stat(measureName(measure), box(isBehind ? "span.odd" : "span", score(measure, own)), against);
 }
 
 /** @param {Model} model */
 export function throughputStat({ events_per_second: rate, last_arrival, now }) {
   if (!last_arrival) return stat("Throughput", "–", "no events yet");
   const value = rate === 0 ? "Idle" : [rate >= 10 ? count(rate) : figure(rate), box("small", " /s")];
-  return stat("Throughput", value, "last ", since(last_arrival, now));
+  return stat("Throughput", value, "last event ", since(last_arrival, now));
 }

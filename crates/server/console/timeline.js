@@ -112,7 +112,12 @@ export class Timeline extends Component {
   #selection() {
     const [{ model }, { selected }] = [this.props, this.state];
     if (!selected)
-      return box("span.faint", "Drag across the chart, or use Shift and the arrow keys, to choose events.");
+      return box(
+        "span.faint",
+        "Drag across the chart",
+        box("span.wide", ", or use Shift and the arrow keys,"),
+        " to choose events.",
+      );
     const zoom = () => {
       location.assign(`${modelLink(model.name)}?events=${selected.join("-")}`);
       this.#clear();

@@ -11,7 +11,8 @@ interface Gauge {
 }
 
 interface ColumnMonitor {
-  missing: Gauge;
+  missing?: Gauge;
+  rejected?: Gauge;
   far?: Gauge;
   tiny?: Gauge;
   repeated?: Gauge;
@@ -128,7 +129,7 @@ interface Model {
   versions: Version[];
   actions: Action[];
   now: string;
-  busy: boolean;
+  stale: string | null;
   drill: Drill | null;
   demo_faults: { name: string; about: string; events: number; remaining: number }[];
 }

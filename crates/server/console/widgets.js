@@ -1,6 +1,6 @@
 // The small parts that pages are made of. Strings only ever become text nodes.
 
-import { ago, moment, printable } from "./format.js";
+import { ago, capital, moment, printable } from "./format.js";
 import { h } from "./vendor/preact.mjs";
 
 /**
@@ -34,6 +34,9 @@ export const since = (time, now) => el("time", { dateTime: time, title: moment(t
 
 /** A sentence of the server's, which quotes names in backticks. @param {string} text */
 export const quoted = (text) => text.split("`").map((part, place) => box(place % 2 ? "code" : "span", part));
+
+/** The same for a problem's detail, which has no capital and no full stop. @param {string} detail */
+export const sentence = (detail) => quoted(`${capital(detail)}.`);
 
 /** @param {string} title @param {Child} beside @param {...Child} body */
 export function panel(title, beside, ...body) {

@@ -159,14 +159,18 @@ fn latest_events(dir: &ModelDir) -> Result<Source, eddy_lab::Error> {
     let (stored, file) =
         (StoredModel::open(dir, Access::Read)?, tempfile::Builder::new().suffix(".jsonl").tempfile()?);
     let ledger = stored.ledger();
-    let latest = ledger.latest_outside(&ledger.left_out(ledger.actions), COPIED_EVENTS);
+    // Real trouble must not be taken for the drill's.
+    let troubled = ledger.guard.open_incidents().filter(|incident| incident.subject.can_be_repaired());
+    let troubled = troubled.map(|incident| (incident.span().0, ledger.tally.events));
+    let left_out = troubled.chain(ledger.left_out(ledger.actions).ranges().iter().copied()).collect();
+    let latest = ledger.latest_outside(&left_out, COPIED_EVENTS);
     if latest.count() < FEWEST_EVENTS {
         let (fewest, name, found) = (count(FEWEST_EVENTS), dir.name(), count(latest.count()));
         return Err(eddy_lab::Error::Unusable(format!(
             "a drill needs {fewest} events, and `{name}` has {found}"
         )));
     }
-    let events = latest.first().map(|first| format!("{first}-"));
+    let events = latest.span().map(|(first, last)| format!("{first}-{last}"));
     Listing { events, ..Listing::default() }.write(&stored, BufWriter::new(&file))?;
     Ok(Source::written(file, ledger.spec.clone()))
 }

@@ -120,15 +120,16 @@ impl Models {
         .await
     }
 
-    /// A copy of a model's ledger, and whether that is an old one because the model is busy.
-    pub async fn glance(self: &Arc<Self>, name: &str) -> Result<(Arc<Glance>, bool), Problem> {
+    /// A copy of a model's ledger, and if that is an old one, why.
+    pub async fn glance(self: &Arc<Self>, name: &str) -> Result<(Arc<Glance>, Option<String>), Problem> {
         let glances = || self.glances.lock().unwrap_or_else(PoisonError::into_inner);
         let (handle, earlier) = (self.get(name).await?, glances().get(name).cloned());
         let patience = if earlier.is_some() { GLANCE_PATIENCE } else { Duration::MAX };
         let asked = tokio::time::timeout(patience, handle.ask(|stored| Ok(stored.glance()))).await;
-        let glance = match (asked.unwrap_or_else(|_| Err(Problem::stopped())), earlier) {
+        let asked = asked.unwrap_or_else(|_| Err(Problem::busy("it is busy with a repair or a large load")));
+        let glance = match (asked, earlier) {
             (Ok(glance), _) => glance,
-            (Err(_), Some(earlier)) => return Ok((earlier, true)),
+            (Err(problem), Some(earlier)) => return Ok((earlier, Some(problem.detail))),
             (Err(_), None) => {
                 let dir = self.existing(name)?;
                 blocking(move || Ok(StoredModel::open(&dir, Access::Read)?.glance())).await?
@@ -136,7 +137,7 @@ impl Models {
         };
         let glance = Arc::new(glance);
         glances().insert(name.into(), glance.clone());
-        Ok((glance, false))
+        Ok((glance, None))
     }
 
     /// Makes a model, or gives one that is there the parts of its spec that can change.

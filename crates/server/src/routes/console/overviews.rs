@@ -24,22 +24,23 @@ struct Served {
     overview: Overview,
     /// The server's clock, which ages are measured by.
     now: Timestamp,
-    /// The model has not answered in time, so this is an earlier look at it.
-    busy: bool,
+    /// Why this is an earlier look at the model, if it is.
+    stale: Option<String>,
     drill: Option<Progress>,
     demo_faults: Vec<Arc<DemoFault>>,
 }
 
 /// Without a period, it is brief.
 async fn look(models: Arc<Models>, name: String, period: Option<Period>) -> Result<Served, Problem> {
-    let ((glance, busy), desk) = (models.glance(&name).await?, models.get(&name).await?.desk().ok().cloned());
+    let ((glance, stale), desk) =
+        (models.glance(&name).await?, models.get(&name).await?.desk().ok().cloned());
     blocking(move || {
         let join = desk.and_then(|desk| desk.counts());
         let offered = models.demo_faults.get().into_iter().flatten().filter(|fault| fault.model == name);
         Ok(Served {
             overview: period.map_or_else(|| glance.brief(join), |period| glance.overview(period, join))?,
             now: Timestamp::now(),
-            busy,
+            stale,
             drill: models.drills.progress(&name),
             demo_faults: offered.cloned().collect(),
         })
