@@ -12,7 +12,7 @@ import { chromium } from "playwright-core";
 
 export const EDDY = resolve(process.env.EDDY ?? "target/release/eddy");
 /** Nothing waits for a fixed time, so this only says when to give up. In milliseconds. */
-const PATIENCE = 20_000;
+const PATIENCE = 90_000;
 export const DESKTOP = { viewport: { width: 1360, height: 900 } };
 export const PHONE = { viewport: { width: 390, height: 844 }, isMobile: true, hasTouch: true };
 

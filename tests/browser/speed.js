@@ -1,5 +1,6 @@
 // Times the console on a model of 10M events and 200 columns, and the server with and without it open:
 // `node tests/browser/speed.js`, after a release build. It needs wrk, Linux, and about 3 GB of temporary disk.
+// A console that is open elsewhere is its request, once a second, without the browser's own work.
 // `EDDY_BENCH_DIR` names a folder in which to keep the model between runs.
 
 import { execFile, spawn } from "node:child_process";
@@ -10,7 +11,7 @@ import { promisify } from "node:util";
 import { EDDY, Server, browserTest, region, scratchFolder, sees } from "./harness.js";
 
 const [EVENTS, COLUMNS, ROWS_AT_ONCE] = [10_000_000, 200, 50_000];
-const [OPENINGS, ROUNDS, LOAD_SECONDS, IDLE_SECONDS] = [7, 7, 3, 20];
+const [OPENINGS, ROUNDS, LOAD_SECONDS, IDLE_SECONDS] = [7, 7, 3, 15];
 const NAMES = Array.from({ length: COLUMNS }, (_, column) => `x${column}`);
 
 const median = (values) => values.toSorted((left, right) => left - right)[values.length >> 1];
@@ -92,13 +93,16 @@ browserTest("the console's speed", async (test, open) => {
       target: route === "learn" ? cells[COLUMNS] : undefined,
     });
     writeFileSync(`${folder}/${route}`, Array.from({ length: 5000 }, () => JSON.stringify(body(row()))).join("\n"));
-    const rates = { closed: [], open: [] };
+    const rates = { closed: [], "open elsewhere": [], "open on the same cores": [] };
     for (let round = 0; round < ROUNDS; round++) {
       await page.goto("about:blank");
       rates.closed.push(await load(server, route));
+      const polling = setInterval(() => server.call("GET", "wide/overview"), 1000);
+      rates["open elsewhere"].push(await load(server, route));
+      clearInterval(polling);
       await page.goto(url);
       await page.locator("canvas").waitFor();
-      rates.open.push(await load(server, route));
+      rates["open on the same cores"].push(await load(server, route));
     }
     for (const [state, all] of Object.entries(rates)) console.log(`${route} a second, ${state}:`, ...spread(all));
   }

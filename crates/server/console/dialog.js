@@ -24,6 +24,7 @@ export class OrderDialog extends Component {
   #dialog = createRef();
   #asked = 0;
   #timer = 0;
+  #previewing = Promise.resolve();
 
   /** @param {{ order: Order, onClose: () => void }} props */
   constructor(props) {
@@ -48,14 +49,18 @@ export class OrderDialog extends Component {
     return fields.length > 0 && fields.every(({ name }) => !this.state.values[name].trim());
   }
 
-  #preview = async () => {
+  /** A preview may replay much of the journal, so each waits for the one before, and is dropped if it is then out of date. */
+  #preview = () => {
     const [{ model, verb, body, then }, asked] = [this.props.order, this.#asked];
-    if (then || this.#isBlank()) return;
-    const outcome = await call("POST", modelPath(model, `/${verb}?preview=true`), body(this.state.values)).then(
-      ({ preview }) => ({ preview, flaw: undefined }),
-      (problem) => ({ flaw: problem.message }),
-    );
-    if (asked === this.#asked) this.setState(outcome);
+    this.setState({ flaw: undefined });
+    this.#previewing = this.#previewing.then(async () => {
+      if (then || this.#isBlank() || asked !== this.#asked) return;
+      const outcome = await call("POST", modelPath(model, `/${verb}?preview=true`), body(this.state.values)).then(
+        ({ preview }) => ({ preview }),
+        (problem) => ({ flaw: problem.message }),
+      );
+      if (asked === this.#asked) this.setState(outcome);
+    });
   };
 
   /** @param {string} name @param {string} value */

@@ -44,6 +44,7 @@ const largeNumber = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, n
 /** @param {number} value */
 function plain(value) {
   const size = Math.abs(value);
+  if (size >= 1e5 && size < 1e10) return Math.round(value).toLocaleString("en");
   return (size >= 1e10 || (size > 0 && size < 1e-5) ? largeNumber : plainNumber).format(value);
 }
 
