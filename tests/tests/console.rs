@@ -139,6 +139,18 @@ fn a_preview_changes_nothing_and_foretells_the_order() {
 }
 
 #[test]
+fn a_bandits_preview_shows_the_harm_of_a_dead_reward_feed() {
+    let scratch = Scratch::default();
+    scratch.simulate_with("coupons", 5000, "--format jsonl --fault stuck:4001-5000");
+    scratch.ok("learn m coupons.csv --format jsonl --task decide --guard off");
+    let preview =
+        scratch.serve("").post("quarantine?preview=true", json!({"events": "4001-"})).json()["preview"]
+            .take();
+    assert_eq!(preview["measure"], "reward_rmse");
+    assert!(preview["after"].as_f64().unwrap() < 0.9 * preview["before"].as_f64().unwrap(), "{preview}");
+}
+
+#[test]
 fn samples_are_of_the_events_that_were_asked_for() {
     let scratch = Scratch::default();
     let fault = "--fault unit:5001-,column=amount,where=source=partner-7";

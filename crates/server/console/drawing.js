@@ -33,15 +33,21 @@ export const covered = (stretches) => [stretches[0].first_event, stretches[stret
 /** @param {Stretch} stretch */
 export const middle = ({ first_event, last_event }) => (first_event - 1 + last_event) / 2;
 
-/** @param {Model} model @returns {import("./chart.js").Line[]} */
-export function linesOf({ timeline: { series, stretches } }) {
-  return series.map((name, place) => ({
+/** @param {Model} model @param {string[]} names Of its series. @returns {import("./chart.js").Line[]} */
+function namedLines({ timeline: { series, stretches } }, names) {
+  return names.map((name) => ({
     name: seriesName(name),
     ink: name === "model" || name === "rule" ? INKS[name] : INKS.baseline,
-    points: stretches.map((stretch) => [middle(stretch), stretch.scores[place]]),
-    filled: place === 0,
-    dashed: place === 2 && name !== "rule",
+    points: stretches.map((stretch) => [middle(stretch), stretch.scores[series.indexOf(name)]]),
+    filled: name === "model",
+    dashed: name === "last",
   }));
+}
+
+/** What even draws would have earned is a rough estimate, and is drawn only for want of another. @param {Model} model */
+export function linesOf(model) {
+  const { series } = model.timeline;
+  return namedLines(model, series.length > 2 ? series.filter((name) => name !== "uniform") : series);
 }
 
 /** @param {Model} model @returns {Note[]} */
@@ -124,7 +130,7 @@ export function drawingOf(model, selected) {
 /** The model and the baseline that it is held to, small. @param {Model} model @returns {import("./chart.js").Drawing} */
 export function sparklineOf(model) {
   const notes = incidentNotes(model).map((note) => ({ ...note, label: undefined }));
-  const baseline = model.timeline.series.indexOf(recentScore(model).best?.name ?? "");
-  const lines = linesOf(model).filter((_, place) => place === 0 || place === baseline);
+  const baseline = recentScore(model).best?.name;
+  const lines = namedLines(model, baseline ? ["model", baseline] : ["model"]);
   return { x: {}, y: { low: 0 }, lines, notes, bare: true };
 }

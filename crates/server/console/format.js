@@ -13,7 +13,12 @@ const dayAndTime = new Intl.DateTimeFormat("en-GB", {
 const fullTime = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
 
 /** @type {Record<string, string>} */
-const MEASURES = { mae: "Mean absolute error", mean_score: "Mean anomaly score", reward: "Mean reward" };
+const MEASURES = {
+  mae: "Mean absolute error",
+  mean_score: "Mean anomaly score",
+  reward: "Mean reward",
+  reward_rmse: "Error of its reward estimates",
+};
 /** @type {Record<string, string>} */
 const SERIES = {
   majority: "majority class",

@@ -20,6 +20,12 @@ function text(value) {
   return whole.length > LONGEST_CELL ? `${whole.slice(0, LONGEST_CELL)}…` : whole;
 }
 
+/** A decision with its context as columns, and without the actions that were offered. @param {Row} event @returns {Row} */
+function flattened(event) {
+  const { context, actions, ...rest } = event;
+  return Array.isArray(actions) ? { ...rest, .../** @type {Row} */ (context) } : event;
+}
+
 /** @param {Model} model @param {Row[]} events @param {string} story The columns that it names come first. */
 function eventTable({ spec, monitors }, events, story) {
   const known = new Set([...events.flatMap(Object.keys), ...Object.keys(monitors?.columns ?? {})]);
@@ -71,7 +77,7 @@ function sample(model, query, show) {
     key: query,
     path: modelPath(model.name, `/sample?${query}`),
     show: (/** @type {{ events: Row[] }} */ { events }) =>
-      events.length ? show(events) : nothing("None of these events is in the journal."),
+      events.length ? show(events.map(flattened)) : nothing("None of these events is in the journal."),
   });
 }
 

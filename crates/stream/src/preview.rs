@@ -1,10 +1,11 @@
 //! What an order would do, worked out on a copy of the model.
 //!
 //! The scores that were served are never rewritten, so they cannot tell. Instead each model, frozen,
-//! answers the latest events that the fold keeps both before and after the order.
+//! answers the latest events that the fold keeps both before and after the order. A bandit is scored on how
+//! well it foretells their rewards, since so few decisions cannot tell what another policy would have earned.
 
-use eddy_core::Model;
 use eddy_core::metrics::{Scorer, Scoring, WINDOW};
+use eddy_core::{Model, Spec, Task};
 use serde::Serialize;
 
 use crate::fold::Walk;
@@ -60,7 +61,10 @@ impl StoredModel {
             put_back: put_back.count(),
             span: changed.span(),
             closes,
-            measure: timeline::measure(self.ledger.spec.task).0,
+            measure: match self.ledger.spec.task {
+                Task::Decide => "reward_rmse",
+                task => timeline::measure(task).0,
+            },
             scored,
             before,
             after,
@@ -77,7 +81,11 @@ impl StoredModel {
     ) -> Result<(u64, [Option<f64>; N]), Error> {
         let (ledger, fair) = (&self.ledger, self.ledger.latest_outside(unfair, WINDOW as u64));
         let Some((first, last)) = fair.span() else { return Ok((0, [None; N])) };
-        let mut scorers = [(); N].map(|()| Scorer::new(&ledger.spec));
+        // A bandit's estimate of the reward of what was shown is scored as a regression's is.
+        let is_bandit = ledger.spec.task == Task::Decide;
+        let spec =
+            Spec { task: if is_bandit { Task::Regress } else { ledger.spec.task }, ..ledger.spec.clone() };
+        let mut scorers = [(); N].map(|()| Scorer::new(&spec));
         Walk::after(&self.dir, ledger, &[], first - 1)?.run_to(last, |batch, rows| {
             let block = &batch.block;
             let rows: Vec<_> =
@@ -91,6 +99,10 @@ impl StoredModel {
                 }
             }
         })?;
-        Ok((scorers[0].scored(), scorers.map(|scorer| timeline::mean(scorer.totals()[0]))))
+        let figure = |scorer: Scorer| match is_bandit {
+            true => scorer.overall().metrics.get("rmse").copied(),
+            false => timeline::mean(scorer.totals()[0]),
+        };
+        Ok((scorers[0].scored(), scorers.map(figure)))
     }
 }
