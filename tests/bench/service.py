@@ -24,11 +24,15 @@ Figures = dict[str, float]
 ROWS_TO_A_REQUEST = 100_000
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def serving(*command: str) -> Iterator[int]:
     """Runs a server on a free port, which takes the place of PORT in its command."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     words = [word.replace("PORT", str(port)) for word in command]
     with subprocess.Popen(words, cwd=HERE, stderr=subprocess.DEVNULL) as server:
         try:

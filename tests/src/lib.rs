@@ -39,6 +39,11 @@ pub fn binary() -> &'static Path {
     &BINARY
 }
 
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
 #[derive(Debug)]
 pub struct Outcome {
     pub code: Option<i32>,

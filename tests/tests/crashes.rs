@@ -1,10 +1,10 @@
 //! The real binary, killed at random moments and given damaged files.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
-use eddy_tests::Scratch;
+use eddy_tests::{Scratch, files_in};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
@@ -59,11 +59,6 @@ fn running_a_killed_command_again_ends_where_the_unbroken_run_does() {
     }
     println!("{landed} kills landed");
     assert!(landed as u64 >= 2 * rounds, "only {landed} kills landed");
-}
-
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
 fn edit(path: &Path, edit: impl FnOnce(&mut Vec<u8>)) {

@@ -16,7 +16,14 @@ fn the_demo_ends_on_matching_fingerprints() {
 
 #[test]
 fn the_manuals_commands_run() {
-    for page in ["README.md", "docs/decisions.md", "docs/batch.md", "docs/tutorial.md", "docs/explore.md"] {
+    for page in [
+        "README.md",
+        "docs/decisions.md",
+        "docs/batch.md",
+        "docs/tutorial.md",
+        "docs/explore.md",
+        "docs/production.md",
+    ] {
         let (scratch, text) = (Scratch::default(), std::fs::read_to_string(workspace().join(page)).unwrap());
         let script: String =
             text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();

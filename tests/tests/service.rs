@@ -253,14 +253,17 @@ fn a_drill_runs_on_a_scratch_copy_and_a_manual_one_times_the_team() {
 
     let manual = std::thread::scope(|scope| {
         scope.spawn(|| {
-            wait_until("the burst is over", || {
-                server.call("GET /v1/models/drill-d", &[], "").body.contains("\"burst\"").then_some(())
-            });
+            let state = || server.call("GET /v1/models/drill-d", &[], "").body.parse::<Value>().unwrap();
+            // That is past the end of the fault as it was written, and of the stream.
+            wait_until("the fault has gone on", || (state()["events"].as_u64() > Some(8000)).then_some(()));
+            assert_eq!(state()["incidents"][0]["drill"], true);
+            scratch.ok("pause drill-d");
             scratch.ok("quarantine drill-d --incident 1");
         });
         scratch.json(&format!("{drill} --manual"))
     });
     assert!(manual["drills"][0]["team_seconds"].as_f64().unwrap() > 0.0);
+    assert!(scratch.read("server.log").contains("[drill] incident 1 is open"));
     assert_eq!((server.state(), scratch.json("status")["models"].as_array().unwrap().len()), (before, 1));
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eddy_core::spec::Options;
 use eddy_core::{Batch, Task};
-use eddy_formats::{Chunk, Parser, Purpose};
+use eddy_formats::{Parser, Purpose};
 use eddy_store::ModelDir;
 use eddy_stream::report::Report;
 use eddy_stream::{Access, Clock, StoredModel};
@@ -22,7 +22,7 @@ pub struct Bandit {
     stored: StoredModel,
     windows: Windows,
     asking: Parser,
-    learning: Parser,
+
     batch: Batch,
     clock: Clock,
 }
@@ -46,16 +46,8 @@ impl Bandit {
         let spec = Arc::new(stored.ledger().spec.clone());
         terms_of(&spec)?;
         let windows = Windows::read(dir, stored.ledger().windows_closed, MOST_OPEN, Timestamp::now())?;
-        let [asking, learning] =
-            [Purpose::Predict, Purpose::Learn].map(|to| Parser::of_json_lines(spec.clone(), to));
-        Ok(Self {
-            stored,
-            windows,
-            asking,
-            learning,
-            batch: Batch::default(),
-            clock: Arc::new(Timestamp::now),
-        })
+        let asking = Parser::of_json_lines(spec, Purpose::Predict);
+        Ok(Self { stored, windows, asking, batch: Batch::default(), clock: Arc::new(Timestamp::now) })
     }
 
     /// So that a test need not wait for a window.
@@ -80,7 +72,7 @@ impl Bandit {
         let terms = terms_of(&self.stored.ledger().spec)?;
         self.windows.advance((self.clock)());
         while let Some(closing) = self.windows.take_due(self.stored.ledger().windows_closed, &terms)? {
-            closing.learn(&mut self.stored, (&mut self.learning, &mut self.batch), &mut ())?;
+            closing.learn(&mut self.stored, &mut ())?;
             self.stored.sync()?;
             self.windows.let_go(closing.end, closing.unrewarded())?;
         }
@@ -117,10 +109,7 @@ impl Bandit {
     /// It waits for no window.
     pub fn prefer<J: Serialize>(&mut self, preference: &Preference<J>) -> Result<(), Error> {
         let line = self.server()?.line_of(preference)?;
-        self.learning.follow(&self.stored.ledger().spec);
-        self.learning.parse(&Chunk::of(&line, 1), &mut self.batch.block);
-        self.batch.tokenise();
-        self.stored.deliver(&self.batch, Default::default(), &mut ())?;
+        self.stored.admit_lines(&line, &[None], &mut ())?;
         Ok(self.stored.sync()?)
     }
 }

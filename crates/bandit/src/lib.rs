@@ -33,10 +33,11 @@ mod windows;
 
 pub use decision::{Decision, Question, Server};
 pub use eddy_store::Store;
+pub use eddy_stream::joins::Receipt;
 pub use embedded::Bandit;
 pub use memory::InMemory;
 pub use requests::{Ask, Name, Next, Preference, Reward};
-pub use windows::{Closing, Credit, Receipt, Windows};
+pub use windows::{Closing, Credit, Windows, lines_of_join};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

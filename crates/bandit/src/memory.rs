@@ -60,7 +60,9 @@ impl InMemory {
             default_reward: terms.default_reward,
             end: 0,
         };
-        let joined = closing.read(&mut self.learning, &mut self.batch);
+        let (lines, joined) = closing.lines();
+        self.learning.parse(&eddy_formats::Chunk::of(&lines, 1), &mut self.batch.block);
+        self.batch.tokenise();
         self.tally.learn_joined(&mut self.model, &self.batch, &joined);
         Ok(&self.batch.block)
     }

@@ -7,13 +7,13 @@
 //! Windows run on a clock of their own, which stands still while no reward could have been taken.
 
 use eddy_core::bandit::{Combine, Terms};
+use eddy_core::codec;
 use eddy_core::spec::MAX_MAGNITUDE;
-use eddy_core::{Batch, codec};
 use eddy_formats::write::shortened;
-use eddy_formats::{Chunk, Parser};
+
 use eddy_store::ModelDir;
 use eddy_stream::delivery::{Delivery, Id, Joined};
-use eddy_stream::joins::{JoinCounts, Joins};
+use eddy_stream::joins::{JoinCounts, Joins, Receipt};
 use eddy_stream::{Observer, StoredModel};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -29,18 +29,6 @@ const MOST_REWARD_IDS: usize = 1000;
 /// A frame of closed windows has about this much.
 const CLOSING_BYTES: usize = 256 << 10;
 const COUNTS_EVERY: i64 = 200_000;
-
-eddy_core::named_enum! {
-    /// What became of a reward or an activation.
-    pub enum Receipt {
-        Accepted = "accepted",
-        /// The decision has had one already, which stands.
-        Repeated = "repeated",
-        /// Its window has closed.
-        Late = "late",
-        Unknown = "unknown",
-    }
-}
 
 /// All that has come for one decision.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -124,6 +112,12 @@ impl Feedback {
     }
 }
 
+/// The events that an open decision would become, for an erasure to look through.
+pub fn lines_of_join(body: &[u8], note: Option<&[u8]>, lines: &mut Vec<u8>) -> Result<(), codec::CodecError> {
+    let feedback = note.map(codec::read).transpose()?.unwrap_or_default();
+    codec::read::<Decision>(body).map(|decision| _ = decision.write_events(&feedback, None, lines))
+}
+
 /// Decisions whose windows have closed, as events.
 #[derive(Debug)]
 pub struct Closing {
@@ -138,31 +132,26 @@ impl Closing {
         self.decisions.iter().filter(|(_, feedback)| feedback.rewards.is_empty()).count() as u64
     }
 
-    pub(crate) fn read(&self, parser: &mut Parser, batch: &mut Batch) -> Vec<Joined> {
+    /// Its events as lines of JSON, with when each was asked for.
+    pub(crate) fn lines(&self) -> (Vec<u8>, Vec<Joined>) {
         let (mut lines, mut all) =
             (Vec::with_capacity(self.decisions.iter().map(|(one, _)| one.size()).sum()), Vec::new());
         for (decision, feedback) in &self.decisions {
-            let joined = Joined { answer: Default::default(), asked: decision.time, quarantine: None };
-            all.extend(std::iter::repeat_n(
-                joined,
-                decision.write_events(feedback, self.default_reward, &mut lines),
-            ));
+            let events = decision.write_events(feedback, self.default_reward, &mut lines);
+            all.extend(std::iter::repeat_n(Joined { answer: None, asked: decision.time }, events));
         }
-        parser.parse(&Chunk::of(&lines, 1), &mut batch.block);
-        batch.tokenise();
-        all
+        (lines, all)
     }
 
     /// Journals and learns them. They are on disk after the model's next sync.
     pub fn learn(
         &self,
         stored: &mut StoredModel,
-        (parser, batch): (&mut Parser, &mut Batch),
         observer: &mut dyn Observer,
     ) -> Result<(), eddy_stream::Error> {
-        parser.follow(&stored.ledger().spec);
-        let joined = self.read(parser, batch);
-        stored.deliver(batch, Delivery { ids: Vec::new(), joined, windows_closed: self.end }, observer)
+        let (lines, joined) = self.lines();
+        let delivery = Delivery { joined, windows_closed: self.end, ..Delivery::default() };
+        stored.with_lines(&lines, |stored, batch| stored.deliver(batch, delivery, observer))
     }
 }
 
@@ -257,8 +246,7 @@ impl Windows {
             let slot = credit.slot(|| Ok(joins.body(number)?))?;
             feedback.add(credit, slot, terms.rewards)
         })?;
-        let JoinCounts { accepted, repeated, late, unknown, .. } = &mut self.counts;
-        *[accepted, repeated, late, unknown][receipt as usize] += 1;
+        self.counts.note(receipt);
         Ok(receipt)
     }
 
@@ -278,16 +266,21 @@ impl Windows {
         let (end, mut bytes) = (closed.max(self.joins.closed()), 0);
         let mut closing = Closing { decisions: Vec::new(), default_reward: terms.default_reward, end };
         while closing.end < self.joins.end() && self.is_due(closing.end, terms) && bytes < CLOSING_BYTES {
+            closing.end += 1;
+            // It has been erased.
+            let Some(number) = Some(closing.end - 1).filter(|&number| !self.joins.is_withdrawn(number))
+            else {
+                continue;
+            };
             let (decision, feedback) = (
-                self.joins.body::<Decision>(closing.end)?,
-                self.joins.note::<Feedback>(closing.end)?.unwrap_or_default(),
+                self.joins.body::<Decision>(number)?,
+                self.joins.note::<Feedback>(number)?.unwrap_or_default(),
             );
             bytes += decision.size() + feedback.next.as_ref().map_or(0, |(_, next)| next.len());
             closing.decisions.push((decision, feedback));
-            closing.end += 1;
         }
         self.closing = self.closing.max(closing.end);
-        Ok(Some(closing).filter(|closing| !closing.decisions.is_empty()))
+        Ok(Some(closing).filter(|closing| closing.end > end))
     }
 
     /// Call it once the model has `closed` windows on disk, of which `unrewarded` are news.

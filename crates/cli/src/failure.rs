@@ -44,6 +44,7 @@ fn of_input(error: &InputError) -> Verdict {
             "name the column to predict with --target, or give --task cluster, anomaly or reduce"
         }
         InputError::NoSuchColumn { closest: Some(name), .. } => &format!("did you mean `{name}`?"),
+        InputError::AgeUnknown(_) => "name a column of times with --time, or give the old rows their default",
         InputError::NoLabels(_) => "give --task classify or --task regress",
         InputError::NotUtf8 { .. } => "name its encoding, as in --encoding latin1",
         InputError::AmbiguousDate { .. } => "give --date-order dmy or --date-order mdy",
@@ -94,7 +95,12 @@ fn of_stream(error: &Error) -> Verdict {
         }
         Error::NoEventTime(_) => with(WRONG_CALL, "leave out --event-time to go by arrival"),
         Error::SpecDiffers { .. } => with(WRONG_CALL, "leave the spec out, or learn under a new name"),
+        Error::Unconfirmed { .. } => with(WRONG_CALL, "add --yes"),
+        Error::TooManyWaiting(_) => {
+            with(FAILED, "a shorter --label-window has fewer waiting; a server's limit is `open_joins_size`")
+        }
         Error::ModelExists(_)
+        | Error::IdInUse
         | Error::BadOrder(_)
         | Error::NoSuchEvent { .. }
         | Error::NothingMatches(_)

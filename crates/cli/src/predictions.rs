@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use eddy_core::block::Place;
+use eddy_core::cutoff::Cutoff;
 use eddy_core::{Kind, Spec, Task, learners};
 use eddy_formats::write::{inert, io_error, value};
 use eddy_stream::Served;
@@ -24,6 +25,7 @@ pub enum Detail {
 pub struct Predictions {
     out: BufWriter<Box<dyn Write + Send>>,
     task: Task,
+    pub cutoff: Cutoff,
     detail: Detail,
     /// The label last seen in each slot, and that label as a CSV cell.
     labels: Vec<(String, String)>,
@@ -69,7 +71,7 @@ impl Predictions {
             let more = more.map(|title| Ok(format!(",{}", cell(title)?))).collect::<io::Result<String>>()?;
             writeln!(out, "event,prediction{more}")?;
         }
-        Ok(Self { out, task, detail, labels: Vec::new(), dimensions, notes })
+        Ok(Self { out, task, cutoff: Cutoff::of(spec), detail, labels: Vec::new(), dimensions, notes })
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -132,7 +134,7 @@ impl Predictions {
 
     fn class(&mut self, served: &Served) -> io::Result<()> {
         let (prediction, target) = (served.prediction, served.block.target(served.row));
-        let class = prediction.and_then(|prediction| prediction.class());
+        let class = prediction.and_then(|prediction| self.cutoff.class(prediction, served.classes));
         self.label(class, served.classes)?;
         let probability = |class: usize| prediction.map(|prediction| prediction.probabilities[class] as f32);
         if self.detail == Detail::EachClass {
@@ -197,7 +199,7 @@ impl Predictions {
                     .collect();
             }
             (Some(prediction), task) => {
-                object["prediction"] = Answer::of(prediction, served.classes).prediction(task);
+                object["prediction"] = Answer::of(prediction, served.classes, &self.cutoff).prediction(task);
                 if matches!(task, Task::Classify | Task::Multilabel) {
                     object["probabilities"] =
                         served.classes.iter().zip(prediction.probabilities.iter().copied()).collect();

@@ -49,6 +49,13 @@ impl Watch {
         }
     }
 
+    /// For a spec whose threshold may have changed.
+    pub fn follow(&mut self, spec: &eddy_core::Spec) {
+        self.predictions
+            .iter_mut()
+            .for_each(|predictions| predictions.cutoff = eddy_core::cutoff::Cutoff::of(spec));
+    }
+
     fn tell_of(&self, incident: &Incident) {
         let event = incident.closed_at.unwrap_or(if incident.needs_operator {
             incident.span().1

@@ -158,6 +158,7 @@ impl Sparse {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     pub row: usize,
+    /// 0 if it is not known.
     pub line: u64,
     pub reason: String,
     #[serde(with = "serde_bytes")]

@@ -12,6 +12,7 @@
 //! | [`findings`] | What a learner has learned, in the user's own names |
 //! | [`view`] | Frozen copies of a model that is still learning |
 //! | [`metrics`] | Test-then-train scores beside the baselines |
+//! | [`cutoff`] | Which class is the answer, under a threshold |
 //! | [`detectors`] | ADWIN and Page-Hinkley |
 //! | [`codec`] | The one binary encoding |
 //! | [`simd`], [`random`] | The choice of vector instructions; draws that are the same everywhere |
@@ -20,6 +21,7 @@ pub mod bandit;
 pub mod batch;
 pub mod block;
 pub mod codec;
+pub mod cutoff;
 pub mod detectors;
 pub mod features;
 pub mod findings;
@@ -29,6 +31,7 @@ pub mod metrics;
 pub mod model;
 pub mod offers;
 pub mod random;
+mod rows;
 pub mod rules;
 pub mod settings;
 pub mod simd;

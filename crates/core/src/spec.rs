@@ -17,6 +17,7 @@ use crate::rules::Rule;
 pub const MAX_COLUMNS: usize = 4096;
 pub const MAX_CLASSES: usize = 1000;
 pub const MAX_LAG: u32 = 1000;
+pub const MAX_LABEL_WINDOW: SignedDuration = SignedDuration::from_hours(366 * 24);
 /// Larger numbers reject their row, so that sums of squares stay finite.
 pub const MAX_MAGNITUDE: f64 = 1e100;
 /// The target of a spec that was given none.
@@ -154,6 +155,16 @@ pub struct Spec {
     /// By column. They decide which rows are taken, so unlike the rest they may change.
     pub rules: BTreeMap<String, Rule>,
     pub bandit: Option<Terms>,
+    /// The column by which an event is known again, and found by its label.
+    pub id: Option<String>,
+    /// How long every event waits before it is learned, and what with if no label has come.
+    pub label_window: Option<SignedDuration>,
+    pub default_target: Option<String>,
+    /// The chance from which the positive class is the answer.
+    pub threshold: Option<f64>,
+    /// The column that says when each label came. It belongs to one run of `eval` or `compare`, and is never stored.
+    #[serde(skip)]
+    pub label_time: Option<String>,
 }
 
 /// The columns that `target` names.
@@ -181,6 +192,11 @@ impl Spec {
             columns: targets(target, Some(task)).map(|name| (name.into(), Kind::Target)).collect(),
             rules: BTreeMap::new(),
             bandit: (task == Task::Decide).then(Terms::default),
+            id: None,
+            label_window: None,
+            default_target: None,
+            threshold: None,
+            label_time: None,
         }
     }
 
@@ -191,6 +207,19 @@ impl Spec {
         } else {
             crate::learners::revision(&self.learner)? + self.update.rows().map_or(0, |_| batch::REVISION)
         })
+    }
+
+    /// Without the settings that its learner, under its update, does not have.
+    pub fn with_own_settings(mut self) -> Result<Self, SpecError> {
+        let known = crate::learners::settings_under(&self.learner, self.update)?;
+        self.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
+        Ok(self)
+    }
+
+    /// The column that says when an event happened: the one that was named, or else the only one of times.
+    pub fn time_column(&self) -> Option<&str> {
+        let mut times = self.columns_of(Kind::Time);
+        self.time.as_deref().or(times.next().filter(|_| times.next().is_none()))
     }
 
     pub fn column_names(&self) -> Vec<&str> {
@@ -243,6 +272,12 @@ pub struct Options {
     pub default_reward: Option<Setting>,
     pub rewards: Option<Combine>,
     pub rollout: Option<f64>,
+    pub id: Option<String>,
+    pub label_window: Option<Age>,
+    pub default_target: Option<Setting>,
+    /// The column that says when a label came. Only `eval` and `compare` wait for it.
+    pub label_time: Option<String>,
+    pub threshold: Option<f64>,
 }
 
 fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -298,6 +333,11 @@ impl Options {
             default_reward: self.default_reward.or(fallback.default_reward),
             rewards: self.rewards.or(fallback.rewards),
             rollout: self.rollout.or(fallback.rollout),
+            id: self.id.or(fallback.id),
+            label_window: self.label_window.or(fallback.label_window),
+            default_target: self.default_target.or(fallback.default_target),
+            label_time: self.label_time.or(fallback.label_time),
+            threshold: self.threshold.or(fallback.threshold),
         }
     }
 
@@ -329,6 +369,8 @@ impl Options {
             (&self.categorical, Kind::Categorical),
             (&self.text, Kind::Text),
             (&self.ignore, Kind::Ignored),
+            (self.id.as_slice(), Kind::Ignored),
+            (self.label_time.as_slice(), Kind::Ignored),
         ]
         .into_iter()
         .flat_map(|(names, kind)| names.iter().map(move |name| (name.as_str(), kind)));
@@ -411,4 +453,6 @@ pub enum SpecError {
     BadValue { key: String, value: String, wanted: String },
     #[error("`{key}` is only for the task `decide`, and this one is `{task}`")]
     NotABandit { key: &'static str, task: Task },
+    #[error("`{key}` is for events that wait for a label, which those of the task `{task}` do not")]
+    NotForLabels { key: &'static str, task: Task },
 }

@@ -39,7 +39,7 @@ pub struct Chunk {
     /// Longer than `length`, so that reading into it needs no clearing.
     buffer: Vec<u8>,
     length: usize,
-    pub(crate) first_line: u64,
+    pub first_line: u64,
     /// The chunk is only the start of one row, which was over the limit.
     pub(crate) oversized: bool,
     /// The chunk is the input's last row, which has no line end and so may be unfinished.

@@ -267,7 +267,15 @@ pub fn spec_for(
         options.learner.as_deref().map(learners::tasks_of).transpose()?;
         return Err(InputError::NoTarget { columns: listed(sample.columns.keys().map(String::as_str)) });
     }
-    let labels = sample.values(&target);
+    // Where only one class is ever reported, the default is all that shows the other.
+    let (mut labels, default) =
+        (sample.values(&target), options.default_target.as_ref().map(Setting::to_string));
+    labels.extend(
+        default
+            .iter()
+            .flat_map(|label| std::iter::repeat_n(label.as_str(), sample.rows.saturating_sub(labels.len())))
+            .collect::<Vec<_>>(),
+    );
     let as_words = options.categorical.iter().any(|name| name.eq_ignore_ascii_case(&target));
     let (task, numeric_target) = match (options.task, task_of(&labels, notation)) {
         (Some(task), _) if !task.has_classes() => (task, true),
@@ -281,24 +289,22 @@ pub fn spec_for(
         return Err(SpecError::NotABandit { key, task }.into());
     }
     let defaults = Spec::new(task, &target);
-    Ok(Spec {
+    let mut spec = Spec {
         learner: options.learner.clone().unwrap_or_else(|| defaults.learner.clone()),
         settings: options.set.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
         update: options.update.unwrap_or_default(),
         seed: options.seed.unwrap_or(defaults.seed),
         lag: options.lag.unwrap_or(defaults.lag),
         time: named(Kind::Time),
-        positive: options
-            .positive
-            .as_ref()
-            .map(|label| crate::write::label(&label.to_string(), numeric_target)),
+
         numeric_target,
         sparse: sample.is_sparse(),
         date_order: notation.date_order,
         columns: roles,
         bandit: defaults.bandit.map(|terms| terms.with(options)).transpose()?,
         ..defaults
-    })
+    };
+    crate::labelling::adopt_labelling(&mut spec, options).map(|()| spec)
 }
 
 /// A spec for a model that has seen no row. Its other columns are typed as they come.

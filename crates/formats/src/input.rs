@@ -38,6 +38,7 @@ pub struct ReadOptions {
 
 pub struct Input {
     options: ReadOptions,
+    format: Format,
     source: Source,
     plain: Reading,
     /// The same rows as a log of decisions, where that is another syntax.
@@ -173,7 +174,17 @@ impl Input {
             memchr_iter(b'\n', &whole[body..]).nth(SAMPLE_ROWS - 1).map_or(whole.len(), |at| body + at + 1);
         let sample = Sample::of(&names, syntax.cells(&whole[body..sampled]));
         let (plain, deciding) = (Reading { syntax, sample }, OnceLock::new());
-        Ok(Self { options: options.clone(), source, plain, deciding, head, body, sampled, returns_only })
+        Ok(Self {
+            options: options.clone(),
+            format,
+            source,
+            plain,
+            deciding,
+            head,
+            body,
+            sampled,
+            returns_only,
+        })
     }
 
     fn reading(&self, task: Option<Task>) -> &Reading {
@@ -292,6 +303,7 @@ impl Input {
             if purpose == Purpose::Learn
                 && reading.is_table()
                 && !eddy_core::learners::learns_unlabelled(spec)
+                && spec.id.is_none()
             {
                 for name in spec.columns_of(Kind::Action).chain(spec.columns_of(Kind::Target)) {
                     resolve_column(name, sample.columns.keys())?;
@@ -311,6 +323,42 @@ impl Input {
             guess::add_columns(&mut spec, sample, notation, false)?;
         }
         Ok(Parser::new(reading.syntax.clone(), Arc::new(spec), notation, purpose))
+    }
+
+    /// A parser for an input of labels with their ids. It need hold no label if `has_value`.
+    pub fn parser_of_labels(&self, spec: &Spec, has_value: bool) -> Result<Parser, InputError> {
+        let Reading { syntax, sample } = &self.plain;
+        let spec = crate::labelling::spec_of_label_input(spec, sample.columns.keys(), has_value)?;
+        let notation = self.notation(&self.plain, |name| spec.columns.get(name).copied(), None)?;
+        Ok(Parser::new(syntax.clone(), Arc::new(spec), notation, Purpose::Learn))
+    }
+
+    /// What stands before the rows, so that any of them can be sent on as an input of their own.
+    pub fn preamble(&self) -> &[u8] {
+        &self.head[..self.body]
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Checks that a stored model can tell this input's rows apart, and knows how long each has waited.
+    pub fn check_labelling(&self, spec: &Spec) -> Result<(), InputError> {
+        let sample = &self.plain.sample;
+        let Some(id) = spec.id.as_ref().filter(|_| self.plain.is_table()) else { return Ok(()) };
+        resolve_column(id, sample.columns.keys())?;
+        let marked = sample.values(&spec.target);
+        let labels: BTreeSet<_> =
+            marked.iter().map(|text| crate::write::label(text, spec.numeric_target)).collect();
+        let has_ages = spec.time_column().is_some_and(|name| sample.columns.contains_key(name));
+        match (labels.first(), &spec.default_target) {
+            (Some(label), Some(default))
+                if !has_ages && marked.len() < sample.rows && !labels.contains(default) =>
+            {
+                Err(InputError::AgeUnknown(label.clone()))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// All the rows, from the first.

@@ -9,6 +9,7 @@
 //! | `input`, `guess` | The first rows, and the spec that they suggest |
 //! | `csv`, `jsonl`, `vw` | Each format's syntax |
 //! | [`decisions`] | Logs of decisions, which list their actions |
+//! | [`labelling`] | Ids, label windows and thresholds; inputs that hold only labels |
 //! | `parser`, `sink`, `named`, `names`, `rules` | Cells into a block, by the spec |
 //! | [`value`], [`time`] | The one form of each number, word and date |
 //! | `scan`, `digits` | Finding separators and reading numbers, with vector instructions |
@@ -21,6 +22,7 @@ mod digits;
 mod guess;
 mod input;
 mod jsonl;
+pub mod labelling;
 mod named;
 mod names;
 mod parser;
@@ -92,6 +94,10 @@ pub enum InputError {
     BadRule { column: String, cause: String },
     #[error("the target `{0}` is empty in the first rows, so the task cannot be guessed")]
     NoLabels(String),
+    #[error(
+        "only `{0}` is marked in its first rows, and no column says how old they are, so those would be learned a window before the others"
+    )]
+    AgeUnknown(String),
     #[error("`{value}` in column `{column}` could be day first or month first")]
     AmbiguousDate { column: String, value: String },
     #[error("the comma in `{value}` in column `{column}` could mark decimals or thousands")]

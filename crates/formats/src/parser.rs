@@ -136,6 +136,11 @@ impl Parser {
         &self.sink.spec
     }
 
+    /// How it reads numbers and dates.
+    pub fn notation(&self) -> Notation {
+        self.sink.notation
+    }
+
     /// Takes over a spec that has grown elsewhere.
     pub fn adopt(&mut self, spec: Arc<Spec>) {
         *self = Self::new(self.syntax.clone(), spec, self.sink.notation, self.sink.purpose);

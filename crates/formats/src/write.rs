@@ -75,6 +75,24 @@ pub fn value(block: &Block, row: usize, place: Place) -> Option<Value<'_>> {
 
 /// Writes one row as a line of JSON, with `notes` first.
 pub fn json_line(out: &mut impl Write, block: &Block, row: usize, notes: &[(&str, Value)]) -> io::Result<()> {
+    json_object(out, block, row, notes, true)?;
+    out.write_all(b"\n")
+}
+
+/// A row without its targets, as a JSON object.
+pub fn features(block: &Block, row: usize) -> String {
+    let mut text = Vec::with_capacity(256);
+    json_object(&mut text, block, row, &[], false).expect("memory takes whatever is written");
+    String::from_utf8(text).expect("JSON is UTF-8")
+}
+
+fn json_object(
+    out: &mut impl Write,
+    block: &Block,
+    row: usize,
+    notes: &[(&str, Value)],
+    has_targets: bool,
+) -> io::Result<()> {
     use serde::ser::{SerializeMap, Serializer};
     let mut serializer = serde_json::Serializer::new(&mut *out);
     let mut object = serializer.serialize_map(None)?;
@@ -90,7 +108,9 @@ pub fn json_line(out: &mut impl Write, block: &Block, row: usize, notes: &[(&str
         let members = crate::decisions::write::members(block, row);
         members.iter().try_for_each(|(key, value)| object.serialize_entry(key, value))?;
     } else {
-        for (column, place) in block.layout.columns() {
+        for (column, place) in
+            block.layout.columns().filter(|(column, _)| has_targets || column.kind != Kind::Target)
+        {
             if let Some(value) = value(block, row, place) {
                 object.serialize_entry(&column.name, &value)?;
             }
@@ -99,8 +119,7 @@ pub fn json_line(out: &mut impl Write, block: &Block, row: usize, notes: &[(&str
             object.serialize_entry(SPARSE, &features)?;
         }
     }
-    object.end()?;
-    out.write_all(b"\n")
+    Ok(object.end()?)
 }
 
 /// A row's sparse features, with repeats added up.

@@ -7,6 +7,7 @@ use eddy_core::block::Rejection;
 use eddy_core::spec::Options;
 use eddy_core::{Block, Spec};
 use eddy_formats::{Chunk, Format, Input, InputError, Origin, Purpose, ReadOptions};
+use eddy_stream::delay::Completion;
 use eddy_stream::{EventSet, Filter, StoredModel};
 use tempfile::NamedTempFile;
 
@@ -26,6 +27,8 @@ pub struct Source {
     pub header: Option<Vec<String>>,
     /// No more events than this are read.
     pub limit: u64,
+    /// Whether a repeated id is dropped, and a missing label given the default.
+    completes: bool,
     rows: Rows,
     _written: Option<NamedTempFile>,
 }
@@ -63,17 +66,36 @@ impl Source {
         Ok(Self { header, ..Self::of_file(origin, read_options, spec) })
     }
 
+    pub fn as_written(self) -> Self {
+        Self { completes: false, ..self }
+    }
+
     /// A file whose spec is known.
     pub fn of_file(origin: Origin, read_options: ReadOptions, spec: Spec) -> Self {
-        Self { spec, header: None, limit: u64::MAX, rows: Rows::File(origin, read_options), _written: None }
+        Self {
+            spec,
+            header: None,
+            limit: u64::MAX,
+            completes: true,
+            rows: Rows::File(origin, read_options),
+            _written: None,
+        }
     }
 
     pub fn scenario(scenario: &Scenario, seed: u64, events: usize, options: &Options) -> Result<Self, Error> {
-        let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
-        table::write(BufWriter::new(&file), Format::Csv, scenario.columns, scenario.rows(seed).take(events))?;
         let options =
-            options.clone().or(Options { target: Some(scenario.target().into()), ..Options::default() });
-        Self::temporary(file, &options)
+            options.clone().or(Options { target: Some(scenario.target().into()), ..(scenario.options)() });
+        Self::table(scenario.columns, scenario.rows(seed).take(events), &options)
+    }
+
+    pub fn table(
+        columns: &[&str],
+        rows: impl Iterator<Item = table::Row>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
+        table::write(BufWriter::new(&file), Format::Csv, columns, rows)?;
+        Self::temporary(file, options)
     }
 
     pub(crate) fn temporary(file: NamedTempFile, options: &Options) -> Result<Self, Error> {
@@ -84,13 +106,20 @@ impl Source {
     /// A temporary file of events, whose spec is known.
     pub fn written(file: NamedTempFile, spec: Spec) -> Self {
         let rows = Rows::File(Origin::from(file.path()), ReadOptions::default());
-        Self { spec, header: None, limit: u64::MAX, rows, _written: Some(file) }
+        Self { spec, header: None, limit: u64::MAX, completes: true, rows, _written: Some(file) }
     }
 
     /// The events that a stored model has learned and still has, numbered afresh.
     pub fn journal(stored: StoredModel) -> Self {
         let spec = stored.ledger().spec.clone();
-        Self { spec, header: None, limit: u64::MAX, rows: Rows::Journal(Box::new(stored)), _written: None }
+        Self {
+            spec,
+            header: None,
+            limit: u64::MAX,
+            completes: true,
+            rows: Rows::Journal(Box::new(stored)),
+            _written: None,
+        }
     }
 
     pub fn census(&self, mut rejected: impl FnMut(u64, &Rejection)) -> Result<Census, Error> {
@@ -119,10 +148,14 @@ impl Source {
             Rows::File(origin, options) => {
                 let input = Input::open(origin, options, &self.spec.column_names())?;
                 let mut parser = input.parser(&self.spec, Purpose::Learn)?;
-                let mut chunks = input.into_chunks(&parser).without_hash();
+                let (mut chunks, mut completion) = (
+                    input.into_chunks(&parser).without_hash(),
+                    Completion::of(&self.spec).filter(|_| self.completes),
+                );
                 let (mut chunk, mut block, mut read) = (Chunk::default(), Block::default(), 0);
                 while read < self.limit && chunks.next(&mut chunk, ROWS_AT_ONCE).map_err(InputError::from)? {
                     parser.parse(&chunk, &mut block);
+                    completion.iter_mut().for_each(|completion| block = completion.apply(&self.spec, &block));
                     (0..block.rows()).try_for_each(|row| take(&block, row))?;
                     read += block.rows() as u64;
                 }
@@ -130,7 +163,7 @@ impl Source {
             }
             Rows::Journal(stored) => {
                 let ledger = stored.ledger();
-                let (left_out, first) = (ledger.left_out(ledger.actions), ledger.base.place.events + 1);
+                let (left_out, first) = (ledger.quarantined(), ledger.base.place.events + 1);
                 let last = self.limit.saturating_add(first + left_out.count()).min(ledger.tally.events);
                 stored.each_event(
                     &Filter { events: Some(EventSet::range(first, last)), ..Filter::default() },

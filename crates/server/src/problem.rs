@@ -72,9 +72,11 @@ impl From<Error> for Problem {
             | Error::NoVersion { .. }
             | Error::NoQuarantine { .. }
             | Error::NoIncident { .. } => StatusCode::NOT_FOUND,
-            Error::ModelExists(_) | Error::SpecDiffers { .. } | Error::BeyondHorizon { .. } => {
-                StatusCode::CONFLICT
-            }
+            Error::ModelExists(_)
+            | Error::IdInUse
+            | Error::SpecDiffers { .. }
+            | Error::BeyondHorizon { .. } => StatusCode::CONFLICT,
+            Error::TooManyWaiting(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Store(StoreError::Busy(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Spec(_)
             | Error::Input(_)
@@ -83,6 +85,7 @@ impl From<Error> for Problem {
             | Error::NoEventTime(_)
             | Error::BadCondition { .. }
             | Error::BadOrder(_)
+            | Error::Unconfirmed { .. }
             | Error::Store(StoreError::BadName(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Store(StoreError::Io { cause, .. })
                 if matches!(

@@ -79,7 +79,7 @@ impl Default for Limits {
             connections: 2048,
             read_timeout: Age(SignedDuration::from_secs(30)),
             label_window: Age(SignedDuration::from_hours(7 * 24)),
-            open_joins_size: ByteSize::mib(256),
+            open_joins_size: ByteSize(eddy_stream::joins::USUAL_MEMORY),
         }
     }
 }

@@ -144,6 +144,45 @@ impl ModelDir {
         Ok(true)
     }
 
+    /// Where a folder is built that is to take this one's place, and where this one then lies until it is removed.
+    pub fn successor(&self) -> ModelDir {
+        ModelDir {
+            name: self.name.clone(),
+            path: self.path.with_file_name(format!(".{}.erasing", self.name)),
+        }
+    }
+
+    /// The two folders change places in one step. The caller holds this one's lock, and goes on holding it.
+    pub fn exchange_with(&self, other: &ModelDir) -> Result<(), StoreError> {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        let exchange = || {
+            std::fs::remove_file(other.join("lock"))?;
+            std::fs::hard_link(self.join("lock"), other.join("lock"))?;
+            renameat_with(CWD, &self.path, CWD, &other.path, RenameFlags::EXCHANGE)?;
+            files::sync_parent(&self.path)
+        };
+        exchange().at(&self.path)
+    }
+
+    /// Only for the holder of the lock.
+    pub fn remove_successor(&self) -> Result<(), StoreError> {
+        let successor = self.successor();
+        if !successor.path.exists() {
+            return Ok(());
+        }
+        successor.remove()?;
+        files::sync_parent(&successor.path).at(&successor.path)
+    }
+
+    /// The same for a reader, which leaves it to a writer if there is one.
+    pub fn sweep(&self) {
+        if self.successor().path.exists()
+            && let Ok(Some(_lock)) = Lock::take(&self.join("lock"), Duration::ZERO)
+        {
+            let _ = self.remove_successor();
+        }
+    }
+
     pub fn remove(&self) -> Result<(), StoreError> {
         files::absent_is_fine(std::fs::remove_dir_all(&self.path)).at(&self.path)
     }

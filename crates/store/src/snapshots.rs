@@ -99,6 +99,11 @@ impl Snapshots {
         paths.iter().filter(|path| !is_wanted(path)).try_for_each(|path| fs::remove_file(path).at(path))
     }
 
+    /// Lets go of sled's files.
+    pub fn close(&mut self) {
+        self.sled = None;
+    }
+
     pub fn sync(&mut self) -> Result<(), StoreError> {
         for (fingerprint, bytes) in std::mem::take(&mut self.unwritten) {
             write(&self.latest_path(fingerprint), &bytes, Survives::Kill)?;

@@ -6,7 +6,7 @@ use eddy_core::bandit::Terms;
 use eddy_core::spec::Options;
 use eddy_core::{Kind, Spec, SpecError};
 use eddy_formats::write::label;
-use eddy_formats::{resolve_column, resolve_rules};
+use eddy_formats::{labelling, resolve_column, resolve_rules};
 
 use crate::{Error, Request, StoredModel};
 
@@ -31,7 +31,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
         (None, None) => {}
     }
     let positive = options.positive.as_ref().map(|asked| label(&asked.to_string(), spec.numeric_target));
-    same("the positive class", spec.positive.clone().unwrap_or_else(|| "unnamed".into()), positive)?;
+    spec.positive.clone().map_or(Ok(()), |named| same("the positive class", named, positive))?;
     for (key, value) in &options.set {
         same(
             key,
@@ -59,7 +59,7 @@ pub fn check_agreement(name: &str, spec: &Spec, options: &Options) -> Result<BTr
 }
 
 impl StoredModel {
-    /// Takes on the parts of a spec that can change: new columns, the rules, the guard and a bandit's terms.
+    /// Takes on the parts of a spec that can change: new columns, the rules, the guard, how labels are awaited, and a bandit's terms.
     pub fn amend(&mut self, options: &Options) -> Result<(), Error> {
         let mut spec = self.ledger.spec.clone();
         spec.columns.extend(check_agreement(self.name(), &spec, options)?);
@@ -67,15 +67,21 @@ impl StoredModel {
             return Err(eddy_formats::InputError::TooManyColumns(spec.columns.len()).into());
         }
         spec.rules = resolve_rules(&spec, &options.rules)?;
+        let threshold = spec.threshold;
+        labelling::adopt_labelling(&mut spec, options)?;
+        (spec.threshold, spec.label_time) = (threshold, None);
         let asked = spec.bandit.map(|terms| terms.with(options)).transpose()?;
         let rollout = spec.bandit.map(|terms| terms.rollout);
         spec.bandit = asked.zip(rollout).map(|(asked, rollout)| Terms { rollout, ..asked });
         if std::mem::replace(&mut self.ledger.spec, spec) != self.ledger.spec {
+            self.ledger.tally.scorer.follow(&self.ledger.spec);
             self.journal_ledger()?;
         }
+        let request = Request { by: "spec".into(), reason: None };
+        options.threshold.map(|threshold| self.set_threshold(threshold, &request)).transpose()?;
         // Stating a spec again does not overrule a fallback.
         if let Some(share) = options.rollout.filter(|&share| Some(share) != rollout) {
-            self.set_rollout(share, &Request { by: "spec".into(), reason: None })?;
+            self.set_rollout(share, &request)?;
         }
         self.set_guard(options.guard, options.hold)
     }

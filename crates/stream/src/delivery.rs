@@ -1,30 +1,27 @@
-//! Events that come by request: with ids, so that a retry is learned once, or as late labels.
+//! What a frame holds beside its rows: their ids, and for those that have waited, what they were told.
 //!
-//! A late label is journalled as a whole event, with the answer that it was given. So replay needs
-//! nothing but the journal, and events are numbered in the order that they were learned.
+//! One that has waited is journalled as a whole event, with its label. So replay needs nothing but the
+//! journal, and events are numbered in the order that they were learned.
 
+use eddy_core::cutoff::Cutoff;
 use eddy_core::learner::Prediction;
 use eddy_core::{Batch, Model, Task};
-use eddy_formats::{Chunk, Input, InputError, Purpose};
-use eddy_store::journal::Frames;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::pipeline::Pipeline;
-use crate::record::Record;
-use crate::{Error, Observer, StoredModel};
+use crate::{Error, EventSet, Observer, StoredModel};
 
 /// Only this many of an answer's likeliest classes are kept.
 const CLASSES_KEPT: usize = 32;
 
 /// The hash of a caller's id.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Id([u8; 16]);
 
 impl Id {
-    pub fn of(text: &str) -> Self {
-        Self(xxh3_128(text.as_bytes()).to_le_bytes())
+    pub fn of(text: impl AsRef<[u8]>) -> Self {
+        Self(xxh3_128(text.as_ref()).to_le_bytes())
     }
 
     /// For a hash table.
@@ -42,7 +39,7 @@ impl Id {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub value: f64,
-    /// The likeliest first.
+    /// The class that is the answer, and then the likeliest first.
     pub probabilities: Vec<(String, f64)>,
     pub coordinates: Vec<f64>,
     /// Values for the numeric columns that were missing, from a learner that restores them.
@@ -50,10 +47,14 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn of(prediction: &Prediction, classes: &[String]) -> Self {
+    pub fn of(prediction: &Prediction, classes: &[String], cutoff: &Cutoff) -> Self {
         let mut probabilities: Vec<_> =
             classes.iter().cloned().zip(prediction.probabilities.iter().copied()).collect();
-        probabilities.sort_by(|left, right| right.1.total_cmp(&left.1));
+        let chosen = cutoff.class(prediction, classes).and_then(|slot| classes.get(slot));
+        let is_other = |class: &String| Some(class) != chosen;
+        probabilities.sort_by(|left, right| {
+            is_other(&left.0).cmp(&is_other(&right.0)).then(right.1.total_cmp(&left.1))
+        });
         let coordinates = prediction.coordinates.clone();
         Self { value: prediction.value, probabilities, coordinates, filled: Vec::new() }
     }
@@ -76,11 +77,8 @@ impl Answer {
         self
     }
 
-    /// A decision's row holds its own answer.
-    pub(crate) fn restore(&self, model: &Model, prediction: &mut Prediction) {
-        if model.task() == Task::Decide {
-            return;
-        }
+    /// Returns the slot of the class that was the answer.
+    pub(crate) fn restore(&self, model: &Model, prediction: &mut Prediction) -> Option<usize> {
         let chance = |class: &String| {
             self.probabilities.iter().find(|(name, _)| name == class).map(|(_, chance)| *chance)
         };
@@ -90,105 +88,42 @@ impl Answer {
         prediction.value = self.value;
         prediction.probabilities =
             model.classes()[..known].iter().map(|class| chance(class).unwrap_or(0.0)).collect();
+        let (chosen, _) = self.probabilities.first()?;
+        model.classes().iter().position(|class| class == chosen)
     }
 }
 
 /// What a row was told before its label came.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Joined {
-    pub answer: Answer,
+    /// Without one, the row is scored as any other is.
+    pub answer: Option<Answer>,
     pub asked: Timestamp,
-    /// A quarantine made while the row waited has taken it out, so it is scored and not learned.
-    pub quarantine: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
-    /// Each with how many lines of its request have been taken, which for one event is `u64::MAX`.
-    pub ids: Vec<(Id, u64)>,
+    /// Each with its row.
+    pub ids: Vec<(Id, u32)>,
+    /// The ids of a request of many rows, and how many of its lines have been taken.
+    pub request: Option<([Id; 2], u64)>,
+    /// The quarantined events whose ids these take over.
+    pub replaces: EventSet,
     /// For each row, or for none.
     pub joined: Vec<Joined>,
-    /// How many reward windows have closed, with those that these rows are of; otherwise 0.
+    /// How many windows have closed, with those that these rows are of; otherwise 0.
     pub windows_closed: u64,
 }
 
 impl StoredModel {
-    /// Journals and learns one block. It is on disk after the next [`sync`](Self::sync).
+    /// Journals and learns one block as it is. It is on disk after the next [`sync`](Self::sync).
     pub fn deliver(
         &mut self,
         batch: &Batch,
-        mut delivery: Delivery,
+        delivery: Delivery,
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
-        let has_joins = !delivery.joined.is_empty();
-        for quarantine in self.ledger.in_force().filter(|_| has_joins) {
-            let Some((filter, made)) = &quarantine.filter else { continue };
-            let sieve = self.sieve(filter)?;
-            let places = sieve.places(&batch.block);
-            for (row, joined) in
-                delivery.joined.iter_mut().enumerate().filter(|(_, joined)| joined.asked <= *made)
-            {
-                if (sieve.since..=sieve.until).contains(&joined.asked)
-                    && sieve.passes(&batch.block, row, &places)
-                {
-                    joined.quarantine = Some(quarantine.id);
-                }
-            }
-        }
-        let mut encoded = Vec::new();
-        crate::record::encode_block(&batch.block, &mut encoded);
-        self.journal_and_learn((batch, &encoded), None, delivery, observer)?;
+        self.journal_and_learn((batch, &[]), None, delivery, observer)?;
         self.take_version_if_due().map(drop)
-    }
-
-    /// Learns a request's rows. With its ids and the lines that have been taken under them, a retry goes
-    /// on where the last try stopped. Returns how many lines were passed over, and have now been taken.
-    pub fn deliver_rows(
-        &mut self,
-        input: Input,
-        (ids, mut taken): (&[Id], u64),
-        threads: usize,
-        observer: &mut dyn Observer,
-    ) -> Result<(u64, u64), Error> {
-        let parser = input.parser(&self.ledger.spec, Purpose::Learn)?;
-        let (mut chunks, mut chunk) = (input.into_chunks(&parser).without_hash(), Chunk::default());
-        let header = chunks.lines();
-        let mut passed = header;
-        while passed < taken
-            && chunks.next(&mut chunk, (taken - passed) as usize).map_err(InputError::from)?
-        {
-            passed = chunk.last_line();
-        }
-        let events_before = self.ledger.tally.events;
-        self.threads = threads;
-        Pipeline { chunks, parser, threads, events_before, encode: true }.run(|piece| {
-            // Rows that are all rejected may be put right and sent again under the same id.
-            let is_usable = piece.batch.block.rejections.len() < piece.batch.block.rows();
-            taken = if is_usable || taken > 0 { piece.chunk.last_line() } else { 0 };
-            let delivery = Delivery {
-                ids: ids.iter().filter(|_| taken > 0).map(|&id| (id, taken)).collect(),
-                ..Delivery::default()
-            };
-            self.journal_and_learn((&piece.batch, &piece.encoded), None, delivery, observer)?;
-            self.take_version_if_due().map(drop)
-        })?;
-        Ok((passed - header, taken))
-    }
-
-    /// Visits the ids of at least the last `events` events, oldest first, each with the count of events before it.
-    pub fn recent_ids(&self, events: u64, mut visit: impl FnMut(Id, u64, u64)) -> Result<(), Error> {
-        let Some(first) = self.ledger.first_with_id else { return Ok(()) };
-        let start = self.ledger.place_after(self.ledger.tally.events.saturating_sub(events).max(first));
-        let (mut frames, mut payload) = (Frames::open(&self.dir, start.position)?, Vec::new());
-        let mut before = start.events - start.within;
-        while frames.next(&mut payload)?.is_some() {
-            if let (Record::Events { delivery, .. }, body) =
-                Record::decode(&payload).map_err(|error| frames.damage(error))?
-            {
-                delivery.ids.into_iter().for_each(|(id, lines)| visit(id, lines, before));
-                before += body.rows().map_err(|error| frames.damage(error))?;
-            }
-        }
-        Ok(())
     }
 }

@@ -31,6 +31,12 @@ pub enum Error {
     BadOrder(String),
     #[error("`{model}` has {has}, and a model's spec cannot change")]
     SpecDiffers { model: String, has: String },
+    #[error("this id has been used for another body, whose events are not all quarantined")]
+    IdInUse,
+    #[error("the events that wait for labels are at the limit of {0}")]
+    TooManyWaiting(u64),
+    #[error("this would erase {} of `{model}`, and any that wait, which cannot be undone; confirm it with `yes`", crate::text::counted(*.events, "event"))]
+    Unconfirmed { model: String, events: u64 },
     #[error("no event of `{0}` matches")]
     NothingMatches(String),
     #[error("`{model}` can be repaired from event {} on, which arrived after {since:.0}; its earlier history has been trimmed", .horizon + 1)]

@@ -93,10 +93,14 @@ impl EventSet {
         self.from(event).first().is_some_and(|&(first, _)| first <= event)
     }
 
+    pub fn without(&self, others: &Self) -> Self {
+        let kept = self.0.iter().flat_map(|&(first, last)| others.outside(first..last + 1));
+        kept.map(|stretch| (stretch.start, stretch.end - 1)).collect()
+    }
+
     /// How many of its events are also in `other`.
     pub fn count_within(&self, other: &Self) -> u64 {
-        let missed = self.0.iter().flat_map(|&(first, last)| other.outside(first..last + 1));
-        self.count() - missed.map(|stretch| stretch.end - stretch.start).sum::<u64>()
+        self.count() - self.without(other).count()
     }
 
     /// The stretches of `events` that are not in the set.

@@ -39,6 +39,8 @@ pub struct Filter {
     pub until: Option<Timestamp>,
     /// Times are those in the model's time column, and not those of arrival.
     pub event_time: bool,
+    /// Times are those at which events were journalled, even if they had waited for a window before that.
+    pub as_learned: bool,
 }
 
 impl fmt::Display for Filter {
@@ -146,10 +148,7 @@ impl Sieve {
 
 impl StoredModel {
     fn time_column(&self) -> Result<String, Error> {
-        let spec = &self.ledger.spec;
-        let mut times = spec.columns_of(Kind::Time);
-        let only = times.next().filter(|_| times.next().is_none());
-        spec.time.as_deref().or(only).map(String::from).ok_or_else(|| Error::NoEventTime(self.name().into()))
+        self.ledger.spec.time_column().map(String::from).ok_or_else(|| Error::NoEventTime(self.name().into()))
     }
 
     /// The first and last events that `filter` could match. It is refused if it asks for trimmed ones.
@@ -200,13 +199,19 @@ impl StoredModel {
         let before = self.ledger.places().filter(|place| place.events < first || place.time < since);
         let start = before.max_by_key(|place| place.position).unwrap_or(self.ledger.base.place);
 
+        // What waits for a window arrives that long before it is journalled.
+        let spec = &self.ledger.spec;
+        let waits = (spec.task == Task::Decide || spec.label_window.is_some()) && !filter.as_learned;
         fold::scan(&self.dir, start, last, |found| {
-            // A decision arrives when it is made, which is a window before it is journalled.
-            if found.arrived > until && self.ledger.spec.task != Task::Decide {
+            if found.arrived > until && !waits {
                 return Ok(ControlFlow::Break(()));
             }
             let arrived = |row| {
-                found.block.offers.decision(row).decided.filter(|_| found.is_joined).unwrap_or(found.arrived)
+                found
+                    .joined
+                    .get(row)
+                    .filter(|_| waits)
+                    .map_or(found.arrived, |one: &crate::delivery::Joined| one.asked)
             };
             let places = sieve.places(found.block);
             for row in (0..found.block.rows()).filter(|&row| (since..=until).contains(&arrived(row))) {

@@ -9,6 +9,7 @@ use eddy_store::snapshots::{Shelf, Snapshots};
 use eddy_store::{ModelDir, StoreError};
 use jiff::Timestamp;
 
+use crate::delivery::Joined;
 use crate::event_set::EventSet;
 use crate::ledger::{Ledger, Place, Point};
 use crate::record::Record;
@@ -20,8 +21,8 @@ pub struct Visit<'a> {
     /// The number of the event in its first row.
     pub first_event: u64,
     pub arrived: Timestamp,
-    /// Its rows were answered by this model, and waited for their labels or rewards.
-    pub is_joined: bool,
+    /// For each row, if they have waited for their labels or rewards.
+    pub joined: &'a [Joined],
 }
 
 /// Reads the journal's blocks in order, numbering their events.
@@ -32,7 +33,7 @@ pub(crate) struct Blocks {
     /// The numbers of the events in `batch`.
     pub events: Range<u64>,
     pub arrived: Timestamp,
-    is_joined: bool,
+    joined: Vec<Joined>,
 }
 
 impl Blocks {
@@ -44,7 +45,7 @@ impl Blocks {
             batch: Batch::default(),
             events: next..next,
             arrived: place.time,
-            is_joined: false,
+            joined: Vec::new(),
         })
     }
 
@@ -58,7 +59,7 @@ impl Blocks {
             if let (Record::Events { arrived, delivery, .. }, body) =
                 Record::decode(&self.payload).map_err(damage)?
             {
-                self.is_joined = !delivery.joined.is_empty();
+                self.joined = delivery.joined;
                 (self.events, self.arrived) =
                     (self.events.end..self.events.end + body.rows().map_err(damage)?, arrived);
                 if self.events.contains(&event) {
@@ -84,7 +85,7 @@ pub(crate) fn scan<E: From<StoreError>>(
             block: &blocks.batch.block,
             first_event: blocks.events.start,
             arrived: blocks.arrived,
-            is_joined: blocks.is_joined,
+            joined: &blocks.joined,
         })?
         .is_break()
         {

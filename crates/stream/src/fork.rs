@@ -9,6 +9,7 @@ use eddy_store::ModelDir;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::delivery::Delivery;
+use crate::ids::ids_in;
 use crate::ledger::{Cause, Deed};
 use crate::{Access, Error, EventSet, Filter, Observer, Request, Retention, StoredModel, Tally, fold};
 
@@ -41,7 +42,13 @@ impl StoredModel {
         fork.set_retention(Retention { max_age: SignedDuration::MAX, max_bytes: u64::MAX })?;
         fold::scan(&self.dir, start, ledger.tally.events, |found| {
             fork.last_time = fork.last_time.max(found.arrived);
-            fork.deliver(&Batch::from(found.block.clone()), Delivery::default(), observer)?;
+            let rows = ids_in(spec, found.block).into_iter().flatten().zip(0..);
+            let ids = rows.filter_map(|(id, row)| Some((id?, row))).collect();
+            fork.deliver(
+                &Batch::from(found.block.clone()),
+                Delivery { ids, ..Delivery::default() },
+                observer,
+            )?;
             let tally = &fork.ledger.tally;
             observer.progress(tally.events, Some(&tally.scorer), false).map_err(Error::Output)?;
             Ok::<_, Error>(ControlFlow::Continue(()))
@@ -62,6 +69,7 @@ impl StoredModel {
             }
         }
         fork.ledger.bookmarks.clone_from(&ledger.bookmarks);
+        fork.ledger.replaced.clone_from(&ledger.replaced);
         fork.ledger.retention = ledger.retention;
         fork.ledger.guard = ledger.guard.blank_copy(spec.task);
         fork.take_version(Cause::Forked, false)?;

@@ -4,6 +4,7 @@
 //! running the same command again after a crash learns each row once.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use eddy_core::rules::Rule;
 use eddy_core::spec::GuardMode;
@@ -12,13 +13,17 @@ use eddy_formats::{Chunk, Chunks, Input, InputError, OpenRow, Origin, Prefix, Pu
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::admission::Arrival;
 use crate::delivery::Delivery;
-use crate::ledger::{Cause, Deed};
+use crate::ledger::{Cause, Deed, EDDY};
 use crate::pipeline::{Piece, Pipeline};
-use crate::record::Record;
-use crate::{Error, EventSet, Filter, Observer, Request, Retention, StoredModel};
+use crate::record::{Record, encode_block};
+use crate::{Error, EventSet, Filter, Observer, Request, Retention, StoredModel, Traffic};
 
 const PUBLISH_EVERY: SignedDuration = SignedDuration::from_secs(5);
+
+/// In place of an open row that has been erased, and must not be learned again.
+pub(crate) const ERASED_ROW: &[u8] = b"\n";
 
 /// How far a file has been learned.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,13 +50,14 @@ pub struct LearnOptions {
     pub rules: Option<BTreeMap<String, Rule>>,
     /// The types of columns that the model has not met yet.
     pub new_columns: BTreeMap<String, Kind>,
+    /// The moment up to which the input's labels are known, if that is not now.
+    pub as_of: Option<Timestamp>,
 }
 
 /// What one run did.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Ingested {
-    pub events: u64,
-    pub rejected: u64,
+    pub traffic: Traffic,
     /// Rows passed over because they had been learned before.
     pub skipped: u64,
     /// The file had been learned before, but no longer starts as it did.
@@ -70,6 +76,7 @@ impl StoredModel {
         let mut spec = Spec { columns: options.new_columns.clone(), ..self.ledger.spec.clone() };
         spec.columns.extend(self.ledger.spec.columns.clone());
         spec.rules = options.rules.clone().unwrap_or(spec.rules);
+        input.check_labelling(&spec)?;
         let (live, mut parser) = (input.is_live(), input.parser(&spec, Purpose::Learn)?);
         let mut chunks = input.into_chunks(&parser);
         let mut run = Ingested::default();
@@ -98,11 +105,12 @@ impl StoredModel {
         let mut unsaved = options.retention.is_some_and(|retention| retention != self.ledger.retention);
         unsaved |= std::mem::replace(&mut self.ledger.spec, spec.clone()) != spec;
         self.ledger.retention = options.retention.unwrap_or(self.ledger.retention);
-        let (events_before, rejected_before) = (self.ledger.tally.events, self.ledger.tally.rejected);
+        let (events_before, traffic_before) = (self.ledger.tally.events, self.traffic);
         let mut published = live.then(|| self.now());
         self.threads = options.threads;
         let pipeline = Pipeline { chunks, parser, threads: options.threads, events_before, encode: true };
-        let outcome = pipeline.run(|piece| self.take(piece, &mut bookmark, &mut published, observer));
+        let outcome =
+            pipeline.run(|piece| self.take((piece, options.as_of), &mut bookmark, &mut published, observer));
         // Any other error may have come in the middle of a frame, which the next opening will finish.
         if !matches!(outcome, Ok(_) | Err(Error::Input(_) | Error::Output(_))) {
             return outcome.map(|_| run);
@@ -112,12 +120,12 @@ impl StoredModel {
         {
             unsaved |= std::mem::take(&mut bookmark.relearning);
         }
+        self.tend(true, Duration::MAX, observer)?;
         if unsaved {
             self.take_version(Cause::Learning, false)?;
         }
         self.commit()?;
-        (run.events, run.rejected) =
-            (self.ledger.tally.events - events_before, self.ledger.tally.rejected - rejected_before);
+        run.traffic = self.traffic - traffic_before;
         outcome.map(|_| run)
     }
 
@@ -127,6 +135,11 @@ impl StoredModel {
             return Ok(None);
         } else if earlier.open_row.is_empty() {
             return Ok(Some(earlier.rows));
+        } else if earlier.open_row == ERASED_ROW {
+            return Ok(chunks
+                .next(&mut Chunk::default(), 1)
+                .map_err(InputError::from)?
+                .then_some(earlier.rows));
         }
         match chunks.skip_open_row(&earlier.open_row).map_err(InputError::from)? {
             OpenRow::Different => Ok(None),
@@ -148,7 +161,7 @@ impl StoredModel {
                             )
                         },
                         half_row,
-                        &Request { by: "eddy".into(), reason: None },
+                        &Request { by: EDDY.into(), reason: None },
                         reason,
                     )?;
                 }
@@ -173,6 +186,7 @@ impl StoredModel {
         }
     }
 
+    /// `encoded` may be empty, if that has not been done yet.
     pub(crate) fn journal_and_learn(
         &mut self,
         (batch, encoded): (&Batch, &[u8]),
@@ -180,9 +194,12 @@ impl StoredModel {
         delivery: Delivery,
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
-        if batch.block.rows() == 0 {
+        if batch.block.rows() == 0 && bookmark.is_none() && delivery == Delivery::default() {
             return Ok(());
         }
+        let mut made = Vec::new();
+        encoded.is_empty().then(|| encode_block(&batch.block, &mut made));
+        let encoded = if encoded.is_empty() { &made } else { encoded };
         self.leave_shortcut();
         let arrived = self.now();
         let record = Record::Events { arrived, bookmark: bookmark.clone(), delivery: delivery.clone() };
@@ -193,7 +210,7 @@ impl StoredModel {
 
     fn take(
         &mut self,
-        piece: &Piece,
+        (piece, as_of): (&Piece, Option<Timestamp>),
         bookmark: &mut Option<Bookmark>,
         published: &mut Option<Timestamp>,
         observer: &mut dyn Observer,
@@ -201,11 +218,18 @@ impl StoredModel {
         let Piece { chunk, batch, encoded } = piece;
         let (rows, arrived) = (batch.block.rows() as u64, self.now());
         if rows > 0 {
-            bookmark
-                .iter_mut()
-                .for_each(|bookmark| bookmark.advance(chunk, rows, self.ledger.tally.events + rows));
-            self.journal_and_learn((batch, encoded), bookmark.clone(), Delivery::default(), observer)?;
+            // A row with an id may not become the next event, and one that was cut short is told by that id.
+            let has_ids = self.ledger.spec.id.is_some() || self.ledger.spec.label_window.is_some();
+            let last_event = if has_ids && chunk.unterminated { 0 } else { self.ledger.tally.events + rows };
+            bookmark.iter_mut().for_each(|bookmark| bookmark.advance(chunk, rows, last_event));
+            self.admit(
+                batch,
+                Arrival { encoded, as_of, bookmark: bookmark.clone(), ..Arrival::default() },
+                observer,
+            )?;
         }
+        // A file's own rows may yet bring the labels of those that are due.
+        self.tend(published.is_some(), Duration::MAX, observer)?;
         if chunk.caught_up {
             self.sync()?;
         }

@@ -15,12 +15,26 @@ use crate::delivery::Id;
 
 /// About how much memory a join takes.
 pub const BYTES_EACH: u64 = 64;
+/// How much one model's may take, unless that is set.
+pub const USUAL_MEMORY: u64 = 1 << 30;
 const SEGMENT_BYTES: u64 = 16 << 20;
 /// Closed joins are forgotten early once they take this much disk, which has to be read at each start.
 const REMEMBERED_BYTES: u64 = 512 << 20;
 /// In place of a note's position. A frame of `ClosedBefore` is always the first.
 const NO_NOTE: u64 = 0;
 const WITHDRAWN: u64 = u64::MAX;
+
+eddy_core::named_enum! {
+    /// What became of a label, a reward or an activation.
+    pub enum Receipt {
+        Accepted = "accepted",
+        /// One has come already, which stands.
+        Repeated = "repeated",
+        /// Its window has closed.
+        Late = "late",
+        Unknown = "unknown",
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 enum Entry<'a> {
@@ -117,6 +131,15 @@ impl Joins {
         self.numbers.find(id.short(), |&number| self.slot(number).is_some_and(|slot| slot.id == id)).copied()
     }
 
+    pub fn id(&self, number: u64) -> Option<Id> {
+        self.slot(number).map(|slot| slot.id)
+    }
+
+    /// The number of the first join that was opened after `time`.
+    pub fn opened_by(&self, time: i64) -> u64 {
+        self.first + self.slots.partition_point(|slot| slot.time <= time) as u64
+    }
+
     /// When a join was opened.
     pub fn time(&self, number: u64) -> Option<i64> {
         self.slot(number).map(|slot| slot.time)
@@ -206,7 +229,12 @@ impl Joins {
         if end > self.closed { self.write(&Entry::ClosedBefore(end)) } else { Ok(()) }
     }
 
-    fn read_at<T: for<'a> Deserialize<'a>>(&mut self, reader: usize, position: u64) -> Result<T, StoreError> {
+    fn read_at<T>(
+        &mut self,
+        reader: usize,
+        position: u64,
+        read: impl FnOnce(&[u8]) -> Result<T, codec::CodecError>,
+    ) -> Result<T, StoreError> {
         self.journal.as_mut().map_or(Ok(()), |journal| journal.flush_to(position))?;
         let frames = match &mut self.readers[reader] {
             Some(frames) => frames,
@@ -215,7 +243,7 @@ impl Joins {
         frames.seek(position)?;
         match frames.next(&mut self.frame)?.map(|_| codec::read(&self.frame)) {
             Some(Ok(Entry::Opened { body: bytes, .. } | Entry::Noted(_, bytes))) => {
-                codec::read(bytes).map_err(|error| frames.damage(error))
+                read(bytes).map_err(|error| frames.damage(error))
             }
             _ => Err(frames.damage("a join is not where it was written")),
         }
@@ -223,13 +251,41 @@ impl Joins {
 
     /// What a join that can be [found](Self::find) was opened with.
     pub fn body<T: for<'a> Deserialize<'a>>(&mut self, number: u64) -> Result<T, StoreError> {
-        self.read_at(0, self.slot(number).map_or(0, |slot| slot.body))
+        self.read_at(0, self.slot(number).map_or(0, |slot| slot.body), |bytes| codec::read(bytes))
     }
 
     pub fn note<T: for<'a> Deserialize<'a>>(&mut self, number: u64) -> Result<Option<T>, StoreError> {
         let position =
             self.slot(number).map(|slot| slot.note).filter(|note| ![NO_NOTE, WITHDRAWN].contains(note));
-        position.map(|position| self.read_at(1, position)).transpose()
+        position.map(|position| self.read_at(1, position, |bytes| codec::read(bytes))).transpose()
+    }
+
+    /// Writes those that can still be found, and that `keeps` accepts by their bodies and notes, as another
+    /// model's, under the same numbers. Returns how many are open there, and how many it refused.
+    pub(crate) fn copy_to<E: From<StoreError>>(
+        &mut self,
+        model: &ModelDir,
+        mut keeps: impl FnMut(&[u8], Option<&[u8]>) -> Result<bool, E>,
+    ) -> Result<(u64, u64), E> {
+        let (mut copy, mut refused) = (Self::read(model, 0)?, 0);
+        copy.write(&Entry::ClosedBefore(self.first))?;
+        for number in self.first..self.end() {
+            let Slot { id, time, body, note } = self.slots[(number - self.first) as usize];
+            let mut raw = |reader, position| self.read_at(reader, position, |bytes| Ok(bytes.to_vec()));
+            let (body, is_withdrawn) = (raw(0, body)?, note == WITHDRAWN);
+            let note = (!is_withdrawn && note != NO_NOTE).then(|| raw(1, note)).transpose()?;
+            if !is_withdrawn && keeps(&body, note.as_deref())? {
+                copy.open(id, time, &body)?;
+                note.map_or(Ok(()), |note| copy.annotate(number, &note))?;
+            } else {
+                copy.open(Id::default(), time, &[]).and_then(|()| copy.withdraw(number))?;
+                refused += u64::from(!is_withdrawn);
+            }
+            number.is_multiple_of(16_384).then(|| copy.sync()).transpose()?;
+        }
+        copy.remembered = u64::MAX;
+        copy.close_before(self.closed).and_then(|()| copy.sync())?;
+        Ok((copy.open, refused))
     }
 
     /// Also deletes the segments that hold nothing that can still be found.
@@ -252,20 +308,26 @@ impl Joins {
     }
 }
 
-/// How a bandit's join has gone. It is kept beside the journal, and a kill may lose its last moments.
+/// How a join has gone. It is kept beside the journal, and a kill may lose its last moments.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct JoinCounts {
     pub open: u64,
-    /// Rewards that were taken, and those that were not.
+    /// Labels or rewards that were taken, and those that were not.
     pub accepted: u64,
     pub repeated: u64,
     pub late: u64,
     pub unknown: u64,
-    /// Windows that closed with no reward.
+    /// Windows that closed with none.
     pub unrewarded: u64,
+    /// Quarantined ones that gave way to a corrected one with the same id.
+    pub replaced: u64,
 }
 
 impl JoinCounts {
+    pub fn note(&mut self, receipt: Receipt) {
+        *[&mut self.accepted, &mut self.repeated, &mut self.late, &mut self.unknown][receipt as usize] += 1;
+    }
+
     /// With the time on the windows' own clock. Both are zero if they cannot be read.
     pub fn read(model: &ModelDir) -> (Self, i64) {
         std::fs::read(model.join_counts())
@@ -292,7 +354,7 @@ mod tests {
     fn joins_are_found_across_segments_and_restarts_until_they_are_forgotten() {
         let folder = tempfile::tempdir().unwrap();
         let dir = Store::new(folder.path()).model("m").unwrap();
-        let (mut joins, id) = (Joins::read(&dir, 100).unwrap(), |number: u64| Id::of(&number.to_string()));
+        let (mut joins, id) = (Joins::read(&dir, 100).unwrap(), |number: u64| Id::of(number.to_string()));
         for number in 0..1000 {
             joins.open(id(number), number as i64, &codec::to_vec(&(number, "x".repeat(60_000)))).unwrap();
             joins.annotate(number / 2, &codec::to_vec(&number)).unwrap();

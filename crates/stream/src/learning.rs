@@ -12,12 +12,13 @@ use eddy_core::{Batch, Block, Cursor, Model, Spec};
 use eddy_formats::{Input, Parser};
 use serde::{Deserialize, Serialize};
 
+use crate::delay::{Completion, Delay, Schedule};
 use crate::delivery::Joined;
 use crate::guard::Incident;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
 use crate::timeline::{self, Timeline};
-use crate::{Error, crew};
+use crate::{Error, EventSet, crew};
 
 /// What has become of the events so far. No repair rewrites it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -102,6 +103,10 @@ pub(crate) trait Lookout {
     fn rejected(&mut self, _event: u64) -> bool {
         false
     }
+
+    fn spared(&mut self, _event: u64) -> bool {
+        false
+    }
 }
 
 impl Lookout for () {}
@@ -111,7 +116,11 @@ impl Lookout for () {}
 pub(crate) struct Pass<'a> {
     batch: &'a Batch,
     joined: &'a [Joined],
+    /// The events that a quarantine has taken as they came, which are scored and not learned.
+    spared: &'a EventSet,
     next_row: usize,
+    /// How many have been learned.
+    pub learned: u64,
     pub observer: &'a mut dyn Observer,
     /// Whether the observer wants predictions, until it fails.
     watching: io::Result<bool>,
@@ -122,11 +131,17 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(batch: &'a Batch, joined: &'a [Joined], observer: &'a mut dyn Observer) -> Self {
+    pub fn new(
+        batch: &'a Batch,
+        (joined, spared): (&'a [Joined], &'a EventSet),
+        observer: &'a mut dyn Observer,
+    ) -> Self {
         Self {
             batch,
             joined,
+            spared,
             next_row: 0,
+            learned: 0,
             watching: Ok(observer.wants_predictions()),
             observer,
             threads: 1,
@@ -171,14 +186,15 @@ impl Tally {
         batch: &Batch,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
-        let mut pass = Pass { threads, ..Pass::new(batch, &[], observer) };
+        let none = EventSet::default();
+        let mut pass = Pass { threads, ..Pass::new(batch, (&[], &none), observer) };
         self.go_on(model, &mut pass, &mut ());
         pass.finish()
     }
 
     /// The same for rows that were answered earlier, and have waited for their labels or rewards.
     pub fn learn_joined(&mut self, model: &mut Model, batch: &Batch, joined: &[Joined]) {
-        self.go_on(model, &mut Pass::new(batch, joined, &mut ()), &mut ());
+        self.go_on(model, &mut Pass::new(batch, (joined, &EventSet::default()), &mut ()), &mut ());
     }
 
     /// The share that a bandit's policy gets beside a rule, of the `rollout` that was asked for.
@@ -188,12 +204,15 @@ impl Tally {
 
     /// Does so until the block ends or the lookout asks for a pause.
     pub(crate) fn go_on(&mut self, model: &mut Model, pass: &mut Pass, lookout: &mut impl Lookout) {
-        let Pass { batch, joined, next_row, observer, watching, threads, has_overrun } = pass;
+        let Pass { batch, joined, spared, learned, next_row, observer, watching, threads, has_overrun } =
+            pass;
         let block = &batch.block;
         let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
         scoring.is_served = !joined.is_empty();
         self.filled_cells += if *next_row == 0 { batch.filled_cells() } else { 0 };
-        let runs_ahead = *threads > 1 && joined.is_empty() && model.shares_work();
+        let (spares, learned_before) = (spared.first().is_some(), model.learned());
+        let runs_ahead = *threads > 1 && joined.is_empty() && !spares && model.shares_work();
+        let answer = |row: usize| joined.get(row).and_then(|joined| joined.answer.as_ref());
         *has_overrun = false;
         for row in std::mem::replace(next_row, block.rows())..block.rows() {
             if runs_ahead && !cursor.is_ahead() {
@@ -203,13 +222,13 @@ impl Tally {
             let event = self.events;
             let pauses = if let Some(rejection) = block.rejection(row) {
                 self.rejected += 1;
-                observer.rejected(event, Some(rejection.line), &rejection.reason);
+                observer.rejected(event, Some(rejection.line).filter(|&line| line > 0), &rejection.reason);
                 lookout.rejected(event)
-            } else if let Some(Joined { answer, quarantine: Some(_), .. }) = joined.get(row) {
+            } else if spares && spared.contains(event) {
                 model.predict(&mut cursor, row);
-                answer.restore(model, &mut cursor.prediction);
+                scoring.served = answer(row).and_then(|answer| answer.restore(model, &mut cursor.prediction));
                 self.scorer.score(&mut scoring, row, model, &cursor);
-                false
+                lookout.spared(event)
             } else if model.learn(&mut cursor, row) == Outcome::TooManyClasses {
                 self.rejected += 1;
                 let (one, many) =
@@ -222,9 +241,7 @@ impl Tally {
                 lookout.rejected(event)
             } else {
                 let pauses = lookout.learned(event, row, model, &mut cursor);
-                if let Some(joined) = joined.get(row) {
-                    joined.answer.restore(model, &mut cursor.prediction);
-                }
+                scoring.served = answer(row).and_then(|answer| answer.restore(model, &mut cursor.prediction));
                 self.scorer.score(&mut scoring, row, model, &cursor);
                 pauses
             };
@@ -239,15 +256,52 @@ impl Tally {
             }
             if pauses {
                 (*next_row, *has_overrun) = (row + 1, cursor.is_ahead());
-                return;
+                break;
             }
         }
+        *learned += model.learned() - learned_before;
     }
-}
 
-fn pipeline(input: Input, parser: Parser, threads: usize) -> Pipeline {
-    let chunks = input.into_chunks(&parser).without_hash();
-    Pipeline { chunks, parser, threads, events_before: 0, encode: false }
+    /// The same when labels take time: each row is predicted and scored now, and learned when `schedule` says.
+    fn learn_late(
+        &mut self,
+        model: &mut Model,
+        batch: &Batch,
+        schedule: &Schedule,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        let (block, mut scoring, mut watching) =
+            (&batch.block, Scoring::new(&batch.block), Ok(observer.wants_predictions()));
+        self.filled_cells += batch.filled_cells();
+        schedule.play(
+            model,
+            batch,
+            |_| true,
+            |model, cursor, row| {
+                self.events += 1;
+                let (event, rejection) = (self.events, block.rejection(row));
+                if let Some(rejection) = rejection {
+                    self.rejected += 1;
+                    observer.rejected(
+                        event,
+                        Some(rejection.line).filter(|&line| line > 0),
+                        &rejection.reason,
+                    );
+                } else {
+                    model.predict(cursor, row);
+                    // Until the first label has come there is no model to judge.
+                    (model.learned() > 0).then(|| self.scorer.score(&mut scoring, row, model, cursor));
+                }
+                if let Ok(true) = watching {
+                    let (prediction, classes) =
+                        (rejection.is_none().then_some(&cursor.prediction), model.classes());
+                    watching =
+                        observer.served(Served { event, block, row, prediction, classes }).map(|()| true);
+                }
+            },
+        );
+        watching.map(drop)
+    }
 }
 
 /// Test-then-train in memory.
@@ -273,16 +327,26 @@ pub fn evaluate_all(
     let start = |spec| Ok((Model::new(spec)?, Tally::new(spec), Duration::ZERO));
     let mut runs = specs.iter().map(start).collect::<Result<Vec<_>, Error>>()?;
     let share = (threads / specs.len()).max(1);
-    let read = pipeline(input, parser, threads).run(|piece| {
-        let (mut outcome, batch) = (Ok(()), &piece.batch);
+    let (spec, mut completion, mut delay) =
+        (parser.spec().clone(), Completion::of(parser.spec()), Delay::of(parser.spec())?);
+    let read = Pipeline::reading(input, parser, threads).run(|piece| {
+        let completed =
+            completion.as_mut().map(|completion| Batch::from(completion.apply(&spec, &piece.batch.block)));
+        let (mut outcome, batch) = (Ok(()), completed.as_ref().unwrap_or(&piece.batch));
+        let schedule = delay.as_mut().map(|delay| delay.schedule(&batch.block));
+        let schedule = schedule.as_ref();
         let mut watched = Some((&mut *observer, &mut outcome));
         let jobs = runs.iter_mut().map(|(model, tally, spent)| -> Job {
             let watched = watched.take();
             Box::new(move || {
                 let start = Instant::now();
+                let mut learn = |observer: &mut dyn Observer| match schedule {
+                    Some(schedule) => tally.learn_late(model, batch, schedule, observer),
+                    None => tally.learn_on(share, model, batch, observer),
+                };
                 match watched {
-                    Some((observer, outcome)) => *outcome = tally.learn_on(share, model, batch, observer),
-                    None => drop(tally.learn_on(share, model, batch, &mut ())),
+                    Some((observer, outcome)) => *outcome = learn(observer),
+                    None => drop(learn(&mut ())),
                 }
                 *spent += start.elapsed();
             })
@@ -292,7 +356,12 @@ pub fn evaluate_all(
         let progress = |()| observer.progress(tally.events, Some(&tally.scorer), piece.chunk.caught_up);
         outcome.and_then(progress).map_err(Error::Output)
     })?;
-    let reports = specs.iter().zip(runs).map(|(spec, (model, tally, spent))| {
+    let rest = delay.map(|mut delay| delay.rest());
+    let reports = specs.iter().zip(runs).map(|(spec, (mut model, tally, spent))| {
+        if let Some(rest) = &rest {
+            let mut cursor = model.cursor(rest);
+            (0..rest.block.rows()).for_each(|row| _ = model.learn(&mut cursor, row));
+        }
         let spec =
             Spec { learner: spec.learner.clone(), settings: spec.settings.clone(), ..Spec::clone(&read) };
         (Report::of(&spec, &tally, model.learned(), model.fingerprint()), spent)
@@ -309,7 +378,7 @@ pub fn predict(
     observer: &mut dyn Observer,
 ) -> Result<u64, Error> {
     let mut event = 0;
-    pipeline(input, parser, threads).run(|piece| {
+    Pipeline::reading(input, parser, threads).run(|piece| {
         let (block, mut cursor) = (&piece.batch.block, model.cursor(&piece.batch));
         for row in 0..block.rows() {
             event += 1;

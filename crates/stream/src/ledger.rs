@@ -16,6 +16,11 @@ use crate::ingest::Bookmark;
 use crate::learning::Tally;
 use crate::retention::Retention;
 
+/// Who the quarantines are by that nobody asked for.
+pub const EDDY: &str = "eddy";
+/// A pause is kept as a quarantine that takes everything, under this number, which no other has.
+const PAUSE: u64 = 0;
+
 /// A place in the journal, from which replay can start.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Place {
@@ -48,6 +53,12 @@ Forked = "forked",
         Release = "release",
         Accept = "accept",
  Rollout = "rollout",
+ Threshold = "threshold",
+ Block = "block",
+ Unblock = "unblock",
+ Pause = "pause",
+ Resume = "resume",
+ Erase = "erase",
         /// The model from before an incident, which answered during it.
         Held = "held",
     }
@@ -75,13 +86,22 @@ pub struct Quarantine {
     /// The numbers of the actions that made it and lifted it.
     pub made: u64,
     pub released: Option<u64>,
-    /// What chose its events, and when. It also takes the predictions that were then waiting for labels.
+    /// What chose its events, and until when. It also takes those that had arrived by then and were waiting.
     pub filter: Option<(Filter, Timestamp)>,
     pub by: String,
     pub reason: String,
 }
 
 impl Quarantine {
+    pub(crate) fn is_open_ended(&self) -> bool {
+        self.released.is_none() && self.filter.as_ref().is_some_and(|(_, until)| *until == Timestamp::MAX)
+    }
+
+    /// What it blocks, while it does.
+    pub fn block(&self) -> Option<&Filter> {
+        self.filter.as_ref().map(|(filter, _)| filter).filter(|_| self.is_open_ended() && self.id != PAUSE)
+    }
+
     pub fn in_force_after(&self, actions: u64) -> bool {
         self.made <= actions && self.released.is_none_or(|released| released > actions)
     }
@@ -113,6 +133,12 @@ pub enum Deed {
     Accept,
     /// Gives a bandit's policy this share beside a rule, and ends any fallback.
     Rollout(f64),
+    Threshold(f64),
+    /// A quarantine that goes on taking what its filter matches, until it is unblocked.
+    Block(EventSet, Filter),
+    Unblock(u64),
+    Pause,
+    Resume,
 }
 
 impl Deed {
@@ -161,8 +187,11 @@ pub struct Ledger {
     pub bookmarks: BTreeMap<String, Bookmark>,
     /// How many events came before the first with an id.
     pub first_with_id: Option<u64>,
-    /// How many of a bandit's decisions have become events.
+    /// How many of the joins that wait for a window have become events.
     pub windows_closed: u64,
+    /// Quarantined events that have been sent again, and so stay out whatever is released.
+    pub replaced: EventSet,
+    pub erasures: Vec<crate::erase::Receipt>,
 }
 
 impl Ledger {
@@ -181,7 +210,55 @@ impl Ledger {
     }
 
     pub fn in_force(&self) -> impl Iterator<Item = &Quarantine> {
-        self.quarantines.iter().filter(|quarantine| quarantine.released.is_none())
+        self.quarantines.iter().filter(|quarantine| quarantine.released.is_none() && quarantine.id != PAUSE)
+    }
+
+    /// The events that have come since learning was paused, while it is.
+    pub fn pause(&self) -> Option<&EventSet> {
+        self.quarantines.iter().rfind(|one| one.id == PAUSE && one.released.is_none()).map(|one| &one.events)
+    }
+
+    pub fn quarantined(&self) -> EventSet {
+        self.in_force().flat_map(|quarantine| quarantine.events.ranges()).copied().collect()
+    }
+
+    pub fn leaves_out(&self, event: u64) -> bool {
+        self.quarantines
+            .iter()
+            .any(|quarantine| quarantine.released.is_none() && quarantine.events.contains(event))
+    }
+
+    fn add_quarantine(
+        &mut self,
+        id: u64,
+        events: EventSet,
+        filter: Option<(Filter, Timestamp)>,
+        (by, reason): (String, String),
+    ) {
+        self.quarantines_made = self.quarantines_made.max(id);
+        self.quarantines.push(Quarantine {
+            id,
+            events,
+            made: self.actions,
+            released: None,
+            filter,
+            by,
+            reason,
+        });
+    }
+
+    fn lift(&mut self, id: u64) {
+        let Some(lifted) = self.quarantines.iter_mut().rfind(|one| one.id == id && one.released.is_none())
+        else {
+            return;
+        };
+        lifted.released = Some(self.actions);
+        let (events, quarantined) = (lifted.events.clone(), self.quarantined());
+        let replaced = events.without(&events.without(&self.replaced)).without(&quarantined);
+        if replaced.count() > 0 {
+            let record = (EDDY.into(), "they have been sent again under their ids".into());
+            self.add_quarantine(self.quarantines_made + 1, replaced, None, record);
+        }
     }
 
     /// The events that the fold leaves out after so many actions.
@@ -239,30 +316,46 @@ impl Ledger {
             Deed::Snapshot { .. } | Deed::Unpin(_) => Cause::Snapshot,
             Deed::Accept => Cause::Accept,
             Deed::Rollout(_) => Cause::Rollout,
+            Deed::Threshold(_) => Cause::Threshold,
+            Deed::Block(..) => Cause::Block,
+            Deed::Unblock(_) => Cause::Unblock,
+            Deed::Pause => Cause::Pause,
+            Deed::Resume => Cause::Resume,
         };
         entry.action = cause.to_string();
-        let filter = deed.standing_filter().map(|filter| (filter.clone(), time));
+        let filter = match &deed {
+            Deed::Block(_, filter) => Some((filter.clone(), Timestamp::MAX)),
+            deed => deed.standing_filter().map(|filter| (filter.clone(), time)),
+        };
         self.guard.note_quarantine(self.quarantines_made + 1, &deed, self.tally.events);
         match deed {
-            Deed::Quarantine(events, _) | Deed::Answer(_, events) | Deed::Rollback(events, _) => {
-                self.quarantines_made += 1;
-                let id = self.quarantines_made;
-
-                self.quarantines.push(Quarantine {
-                    id,
-                    events,
-                    made: self.actions,
-                    released: None,
-                    filter,
-                    by,
-                    reason,
-                });
+            Deed::Quarantine(events, _)
+            | Deed::Answer(_, events)
+            | Deed::Rollback(events, _)
+            | Deed::Block(events, _) => {
+                self.add_quarantine(self.quarantines_made + 1, events, filter, (by, reason));
+                entry.quarantine = Some(self.quarantines_made);
+            }
+            Deed::Pause => self.add_quarantine(
+                PAUSE,
+                EventSet::default(),
+                Some((Filter::default(), Timestamp::MAX)),
+                (by, reason),
+            ),
+            Deed::Resume => self.lift(PAUSE),
+            Deed::Release(id) => {
+                self.lift(id);
                 entry.quarantine = Some(id);
             }
-            Deed::Release(id) => {
-                let lifted = self.quarantines.iter_mut().filter(|quarantine| quarantine.id == id);
-                lifted.for_each(|quarantine| quarantine.released = Some(self.actions));
+            Deed::Unblock(id) => {
+                let ended = self.quarantines.iter_mut().filter(|quarantine| quarantine.id == id);
+                ended.flat_map(|quarantine| &mut quarantine.filter).for_each(|(_, until)| *until = time);
                 entry.quarantine = Some(id);
+            }
+            Deed::Threshold(threshold) => {
+                self.spec.threshold = Some(threshold);
+                self.tally.scorer.follow(&self.spec);
+                entry.action = format!("threshold {threshold}");
             }
             Deed::Snapshot { pin: true } => entry.action = "pin".into(),
             Deed::Snapshot { pin: false } => {}

@@ -15,17 +15,22 @@
 //! | `operations`, `filter`, `event_set` | Quarantine, rollback and release, and what they apply to |
 //! | [`guard`] | Notices bad data, protects what is served, and repairs |
 //! | `retention`, `transfer`, `fork`, `verify` | Bounded history; export and import; a journal under another spec; checking it all |
-//! | [`delivery`], `agreement` | Events with ids, and late labels; changes to a spec |
+//! | [`admission`], `ids`, [`delivery`] | What each arriving row is; the ids learned lately; what a frame holds beside its rows |
+//! | [`waitlist`], [`late`], [`delay`] | Events that wait for labels; the labels and windows; the same on a recorded stream |
+//! | `standing`, [`erase`], `agreement` | Blocks and pauses; removing events for good; changes to a spec |
 //! | [`joins`] | Answers that wait for their labels or rewards |
 //! | [`orders`], [`when`], `backup` | An operator's orders, and times as they are typed; copying a live model |
 //! | [`inspect`] | What a stored model has learned |
 //! | [`timeline`], [`glance`], [`preview`] | Scores along the stream; a cheap look at a live model; what an order would do |
 //! | [`report`], [`text`] | What commands print, as JSON and as text |
 
+pub mod admission;
 mod agreement;
 mod backup;
 pub mod crew;
+pub mod delay;
 pub mod delivery;
+pub mod erase;
 mod error;
 mod event_set;
 mod filter;
@@ -33,9 +38,11 @@ mod fold;
 mod fork;
 pub mod glance;
 pub mod guard;
+mod ids;
 mod ingest;
 pub mod inspect;
 pub mod joins;
+pub mod late;
 mod learning;
 pub mod ledger;
 mod operations;
@@ -45,11 +52,13 @@ pub mod preview;
 mod record;
 pub mod report;
 mod retention;
+mod standing;
 mod stored;
 pub mod text;
 pub mod timeline;
 mod transfer;
 mod verify;
+pub mod waitlist;
 pub mod when;
 
 pub use agreement::check_agreement;
@@ -58,10 +67,11 @@ pub use error::Error;
 pub use event_set::EventSet;
 pub use filter::{Condition, Filter, Matcher};
 pub use fold::Visit;
+pub use ids::ids_in;
 pub use ingest::{Ingested, LearnOptions};
 pub use learning::{Observer, Served, Tally, evaluate, evaluate_all, predict};
 pub use operations::{Change, Request, RollbackTo};
 pub use retention::Retention;
-pub use stored::{Access, Clock, StoredModel};
+pub use stored::{Access, Clock, StoredModel, Traffic};
 pub use transfer::{empty_export, read_export};
 pub use verify::Verification;

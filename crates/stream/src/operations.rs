@@ -5,9 +5,10 @@
 
 use eddy_core::bandit::Terms;
 use eddy_core::{SpecError, codec};
+use eddy_formats::labelling;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::ledger::{Action, Deed};
+use crate::ledger::{Action, Deed, EDDY};
 use crate::record::Record;
 use crate::{Error, EventSet, Filter, StoredModel, fold};
 
@@ -75,8 +76,9 @@ impl StoredModel {
             }
             RollbackTo::Arrival(time) | RollbackTo::EventTime(time) => {
                 let since = Some(time.saturating_add(SignedDuration::from_micros(1)).unwrap_or(time));
-                let filter =
-                    Filter { since, event_time: matches!(to, RollbackTo::EventTime(_)), ..Filter::default() };
+                let (event_time, as_learned) =
+                    (matches!(to, RollbackTo::EventTime(_)), self.ledger.spec.bandit.is_none());
+                let filter = Filter { since, event_time, as_learned, ..Filter::default() };
                 (self.resolve(&filter)?, format!("rollback to {time}"), filter)
             }
         };
@@ -97,8 +99,10 @@ impl StoredModel {
     ) -> Result<Change, Error> {
         let deed = deed(events.clone());
         let may_take_joins = deed.standing_filter().is_some() && self.dir.joins().exists();
-        if let Some(same) =
-            self.ledger.in_force().find(|quarantine| quarantine.events == events && !may_take_joins)
+        if let Some(same) = self
+            .ledger
+            .in_force()
+            .find(|quarantine| quarantine.events == events && quarantine.block().is_none() && !may_take_joins)
         {
             return Ok(Change { quarantine: Some(same.id), events, redundant: true });
         }
@@ -106,22 +110,39 @@ impl StoredModel {
         Ok(Change { quarantine: Some(self.ledger.quarantines_made), events, redundant: false })
     }
 
+    pub(crate) fn check_quarantine(&self, id: u64) -> Result<(), Error> {
+        match (1..=self.ledger.quarantines_made).contains(&id) {
+            true => Ok(()),
+            false => Err(Error::NoQuarantine { model: self.name().into(), wanted: id }),
+        }
+    }
+
     /// Lifts a quarantine or undoes a rollback.
     pub fn release(&mut self, id: u64, request: &Request) -> Result<Change, Error> {
-        if !(1..=self.ledger.quarantines_made).contains(&id) {
-            return Err(Error::NoQuarantine { model: self.name().into(), wanted: id });
-        }
+        self.check_quarantine(id)?;
         let Some(events) =
             self.ledger.in_force().find(|quarantine| quarantine.id == id).map(|found| found.events.clone())
         else {
             return Ok(Change { quarantine: Some(id), redundant: true, ..Change::default() });
         };
+        if events.count() > 0
+            && events.count_within(&self.ledger.replaced) == events.count()
+            && self.ledger.in_force().all(|one| one.id != id || one.by == EDDY)
+        {
+            return Err(Error::BadOrder(format!(
+                "the events of quarantine {id} have been sent again under their ids, and would be learned twice"
+            )));
+        }
         self.act(Deed::Release(id), request, format!("release of quarantine {id}"))?;
         Ok(Change { quarantine: Some(id), events, redundant: false })
     }
 
     /// Quarantines the events that an incident is about, which ends it if it is open.
     pub fn quarantine_incident(&mut self, id: u64, request: &Request) -> Result<Change, Error> {
+        let incident = self.ledger.guard.incidents().iter().find(|incident| incident.id == id);
+        if let Some(reach) = incident.and_then(|incident| incident.reach.clone()) {
+            return self.quarantine(&reach, request);
+        }
         let events = self.events_of_incident(id)?;
         self.leave_out(|events| Deed::Answer(id, events), events, request, format!("incident {id}"))
     }
@@ -147,6 +168,20 @@ impl StoredModel {
         Ok(is_new)
     }
 
+    /// Sets the chance from which the positive class is the answer. Returns whether that changed anything.
+    pub fn set_threshold(&mut self, threshold: f64, request: &Request) -> Result<bool, Error> {
+        let (was, threshold) =
+            (self.ledger.spec.threshold, labelling::checked_threshold(&self.ledger.spec, threshold)?);
+        if was != Some(threshold) {
+            self.act(
+                Deed::Threshold(threshold),
+                request,
+                was.map_or(String::new(), |was| format!("from {was}")),
+            )?;
+        }
+        Ok(was != Some(threshold))
+    }
+
     /// Takes a version now. A pinned one is kept until it is unpinned.
     pub fn snapshot(&mut self, pin: bool, request: &Request) -> Result<u64, Error> {
         self.act(Deed::Snapshot { pin }, request, String::new())?;
@@ -161,7 +196,7 @@ impl StoredModel {
         }
     }
 
-    fn act(&mut self, deed: Deed, request: &Request, asked: String) -> Result<(), Error> {
+    pub(crate) fn act(&mut self, deed: Deed, request: &Request, asked: String) -> Result<(), Error> {
         let action = Action {
             time: self.now(),
             by: request.by.clone(),

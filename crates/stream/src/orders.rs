@@ -8,8 +8,8 @@ use eddy_formats::{Format, decisions};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::text::{counted, percent};
-use crate::{Change, Error, Filter, Request, RollbackTo, StoredModel, when};
+use crate::text::{count, counted, percent};
+use crate::{Change, Condition, Error, Filter, Request, RollbackTo, StoredModel, when};
 
 macro_rules! order {
     ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
@@ -75,6 +75,19 @@ order!(Rollout {
     /// From 0 to 1.
     pub share: Option<f64>,
 });
+order!(Threshold {
+    /// The chance from which the positive class is the answer.
+    pub threshold: Option<f64>,
+});
+order!(Block {
+    #[serde(rename = "where")]
+    pub conditions: Option<Conditions>,
+    /// Also take those that have arrived since this time.
+    pub since: Option<String>,
+});
+order!(Unblock { pub id: Option<u64>, });
+order!(Pause {});
+order!(Resume {});
 order!(Snapshot { pub pin: bool, pub unpin: Option<u64>, });
 
 #[derive(Debug, Clone, Serialize)]
@@ -86,6 +99,11 @@ pub enum Order {
     Accept(Accept),
     Snapshot(Snapshot),
     Rollout(Rollout),
+    Threshold(Threshold),
+    Block(Block),
+    Unblock(Unblock),
+    Pause(Pause),
+    Resume(Resume),
 }
 
 /// Which events to list, and how.
@@ -107,16 +125,25 @@ pub struct Listing {
     pub format: Option<Format>,
 }
 
+pub(crate) fn parse_conditions(conditions: Option<Conditions>) -> Result<Vec<Condition>, Error> {
+    let all = match conditions {
+        Some(Conditions::One(one)) => vec![one],
+        Some(Conditions::All(all)) => all,
+        None => Vec::new(),
+    };
+    all.iter().map(|text| text.parse().map_err(|cause| bad(&format!("`{text}`: {cause}")))).collect()
+}
+
 impl Listing {
     fn filter(&self) -> Result<Filter, Error> {
         let time =
             |text: &Option<String>| text.as_deref().map(when::instant).transpose().map_err(Error::BadOrder);
-        let conditions =
-            self.conditions.iter().map(|text| text.parse().map_err(|cause| format!("`{text}`: {cause}")));
+
         let (since, until) = (time(&self.since)?, time(&self.until)?);
         Ok(Filter {
             events: self.events.as_deref().map(str::parse).transpose().map_err(Error::BadOrder)?,
-            conditions: conditions.collect::<Result<_, _>>().map_err(Error::BadOrder)?,
+            conditions: parse_conditions(Some(Conditions::All(self.conditions.clone())))?,
+            as_learned: false,
             event_time: self.event_time && since.or(until).is_some(),
             since,
             until,
@@ -152,8 +179,7 @@ impl Listing {
     /// Writes the events, one on each line.
     pub fn write(&self, stored: &StoredModel, mut out: impl Write) -> Result<(), Error> {
         let ledger = stored.ledger();
-        let (left_out, numbered) =
-            (ledger.left_out(ledger.actions), self.numbered || self.quarantined || self.rejected);
+        let (left_out, numbered) = (ledger.quarantined(), self.numbered || self.quarantined || self.rejected);
         let known = self.actions_for_dsjson(stored)?;
         stored.each_event(&self.filter()?, |found, row| {
             let event = found.first_event + row as u64;
@@ -202,14 +228,9 @@ fn bad(cause: &str) -> Error {
 impl Quarantine {
     fn carry_out(&self, stored: &mut StoredModel, request: &Request) -> Result<String, Error> {
         let Self { events, conditions, since, until, event_time, incident, .. } = self.clone();
-        let conditions = match conditions {
-            Some(Conditions::One(one)) => vec![one],
-            Some(Conditions::All(all)) => all,
-            None => Vec::new(),
-        };
         let events = events.map(|events| events.to_string());
-        let filter =
-            Listing { events, conditions, since, until, event_time, ..Listing::default() }.filter()?;
+        let filter = Listing { events, since, until, event_time, ..Listing::default() }.filter()?;
+        let filter = Filter { conditions: parse_conditions(conditions)?, ..filter };
         let (change, what) = match (incident, filter == Filter::default()) {
             (Some(id), true) => (stored.quarantine_incident(id, request)?, format!("incident {id}")),
             (None, false) => (stored.quarantine(&filter, request)?, filter.to_string()),
@@ -225,6 +246,31 @@ impl Quarantine {
             );
         }
         Ok(done)
+    }
+}
+
+impl Block {
+    fn carry_out(&self, stored: &mut StoredModel, request: &Request) -> Result<String, Error> {
+        let conditions = parse_conditions(self.conditions.clone())?;
+        let since = self.since.as_deref().map(when::instant).transpose().map_err(Error::BadOrder)?;
+        if conditions.is_empty() {
+            return Err(bad("`where` must say which events to block, such as source=partner-7"));
+        }
+        let what = Filter { conditions: conditions.clone(), ..Filter::default() };
+        let Change { quarantine, events, redundant } = stored.block(conditions, since, request)?;
+        let (id, name) = (quarantine.unwrap_or_default(), stored.name());
+        let past = match since {
+            _ if redundant => return Ok(format!("Block {id} already takes those events.")),
+            Some(since) => format!(
+                "It also takes those since {}, of which {} had been journalled.",
+                when::local(since),
+                count(events.count())
+            ),
+            None => "Earlier ones stay; `since` would take them too.".into(),
+        };
+        Ok(format!(
+            "Block {id} quarantines events with {what} as they arrive. {past} `eddy unblock {name} {id}` ends it."
+        ))
     }
 }
 
@@ -271,6 +317,11 @@ impl Order {
             Order::Accept(_) => "accept",
             Order::Snapshot(_) => "snapshot",
             Order::Rollout(_) => "rollout",
+            Order::Threshold(_) => "threshold",
+            Order::Block(_) => "block",
+            Order::Unblock(_) => "unblock",
+            Order::Pause(_) => "pause",
+            Order::Resume(_) => "resume",
         }
     }
 
@@ -280,6 +331,11 @@ impl Order {
         | Order::Release(Release { dry_run, reason, by, .. })
         | Order::Accept(Accept { dry_run, reason, by })
         | Order::Rollout(Rollout { dry_run, reason, by, .. })
+        | Order::Threshold(Threshold { dry_run, reason, by, .. })
+        | Order::Block(Block { dry_run, reason, by, .. })
+        | Order::Unblock(Unblock { dry_run, reason, by, .. })
+        | Order::Pause(Pause { dry_run, reason, by })
+        | Order::Resume(Resume { dry_run, reason, by })
         | Order::Snapshot(Snapshot { dry_run, reason, by, .. })) = self;
         (*dry_run, Request { by: by.clone().unwrap_or_else(|| "operator".into()), reason: reason.clone() })
     }
@@ -297,7 +353,39 @@ impl Order {
         let mut done = match self {
             Order::Quarantine(order) => order.carry_out(stored, &request)?,
             Order::Rollback(order) => order.carry_out(stored, &request)?,
-            Order::Release(Release { id: None, .. }) => return Err(bad("`id` must name a quarantine")),
+            Order::Block(order) => order.carry_out(stored, &request)?,
+            &Order::Unblock(Unblock { id: Some(id), .. }) => match stored.unblock(id, &request)? {
+                true => {
+                    format!("Block {id} has ended. What it took stays out, until `eddy release {name} {id}`.")
+                }
+                false => format!("Quarantine {id} is not blocking anything."),
+            },
+            Order::Pause(_) => match stored.set_paused(true, &request)? {
+                true => format!(
+                    "Learning is paused. Events are still answered and journalled, and `eddy resume {name}` learns them."
+                ),
+                false => "Learning is paused already.".into(),
+            },
+            Order::Resume(_) => {
+                let backlog = stored.ledger().pause().map_or(0, |events| events.count());
+                match stored.set_paused(false, &request)? {
+                    true => format!(
+                        "Learning goes on, from the {} that came meanwhile.",
+                        counted(backlog, "event")
+                    ),
+                    false => "Learning is not paused.".into(),
+                }
+            }
+            Order::Threshold(Threshold { threshold: None, .. }) => {
+                return Err(bad("`threshold` must be a chance between 0 and 1"));
+            }
+            &Order::Threshold(Threshold { threshold: Some(threshold), .. }) => {
+                let when = if stored.set_threshold(threshold, &request)? { "now" } else { "already" };
+                format!("The positive class is {when} the answer from a chance of {}.", percent(threshold))
+            }
+            Order::Release(Release { id: None, .. }) | Order::Unblock(Unblock { id: None, .. }) => {
+                return Err(bad("`id` must name a quarantine"));
+            }
             &Order::Release(Release { id: Some(id), .. }) => match stored.release(id, &request)? {
                 Change { redundant: true, .. } => format!("Quarantine {id} had already been released."),
                 Change { events, .. } => {
@@ -341,10 +429,14 @@ impl Order {
                     &format!(" That closes incident {}, which a release will not open again.", incident.id);
             }
         }
-        if stored.has_decisions()
-            && stored.ledger().in_force().any(|one| one.filter.is_some() && one.id > made_before)
-        {
+        let covers_waiting = stored
+            .ledger()
+            .in_force()
+            .any(|one| one.filter.is_some() && one.block().is_none() && one.id > made_before);
+        if covers_waiting && stored.has_decisions() {
             done += " The open decisions that it covers are taken out as their windows close.";
+        } else if covers_waiting && stored.dir.joins().exists() {
+            done += " It also takes those that match and still wait for their labels.";
         }
         let report = crate::report::Report { dry_run, ..stored.report()? };
         Ok((

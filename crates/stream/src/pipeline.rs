@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use eddy_core::{Batch, Spec};
-use eddy_formats::{Chunk, Chunks, InputError, Parser};
+use eddy_formats::{Chunk, Chunks, Input, InputError, Parser};
 
 use crate::Error;
 use crate::record::encode_block;
@@ -64,6 +64,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Pipeline {
+    /// For a run that journals nothing of what it reads.
+    pub fn reading(input: Input, parser: Parser, threads: usize) -> Self {
+        let chunks = input.into_chunks(&parser).without_hash();
+        Self { chunks, parser, threads, events_before: 0, encode: false }
+    }
+
     /// Consumes every piece, and returns the spec with all the columns that were met.
     pub fn run(self, consume: impl FnMut(&Piece) -> Result<(), Error> + Send) -> Result<Arc<Spec>, Error> {
         let Self { chunks, parser, threads, events_before, encode } = self;

@@ -6,10 +6,13 @@ use eddy_core::{Fingerprint, Spec};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::Tally;
 use crate::guard::{Incident, Monitors, Outcome, Subject};
 use crate::joins::JoinCounts;
 use crate::ledger::{Cause, Entry, Ledger, Quarantine};
+use crate::{Filter, Tally};
+
+/// How the names of drills' scratch models start.
+pub const SCRATCH_PREFIX: &str = "drill-";
 
 /// A model's state and scores. Counts cover its whole life.
 #[derive(Debug, Clone, Serialize)]
@@ -27,6 +30,8 @@ pub struct Report {
     pub positive: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decisions: Option<Decisions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Labels>,
     #[serde(flatten)]
     pub stored: Option<Stored>,
     /// How many rows `learn` passed over, having learned them before.
@@ -35,6 +40,19 @@ pub struct Report {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     pub spec: Spec,
+}
+
+/// How the labels that come late have fared.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Labels {
+    pub waiting: u64,
+    pub accepted: u64,
+    pub repeated: u64,
+    pub late: u64,
+    pub unknown: u64,
+    /// Those for which none came in time.
+    pub expired: u64,
+    pub replaced: u64,
 }
 
 /// What only a bandit has.
@@ -58,6 +76,9 @@ pub struct Stored {
     /// The version that answers, which during an incident may be one from before it.
     pub serving: u64,
     pub guard: GuardMode,
+    pub paused: bool,
+    /// How many events have come since it was.
+    pub backlog: u64,
     pub quarantines: Vec<QuarantineReport>,
     pub incidents: Vec<IncidentReport>,
     pub horizon: Horizon,
@@ -82,10 +103,13 @@ pub struct QuarantineReport {
     pub reason: String,
     /// It reaches behind the horizon, so it can no longer be released.
     pub permanent: bool,
+    /// What it takes as it arrives, while it is a block.
+    pub blocking: Option<String>,
 }
 
 fn quarantines(ledger: &Ledger) -> Vec<QuarantineReport> {
-    let report = |Quarantine { id, events, by, reason, .. }: &Quarantine| QuarantineReport {
+    let report = |quarantine @ Quarantine { id, events, by, reason, .. }: &Quarantine| QuarantineReport {
+        blocking: quarantine.block().map(|filter| Filter { since: None, ..filter.clone() }.to_string()),
         id: *id,
         events: events.ranges().to_vec(),
         count: events.count(),
@@ -110,6 +134,14 @@ pub struct IncidentReport {
     pub quarantine: Option<u64>,
     pub needs_operator: bool,
     pub time: Timestamp,
+    /// It is a drill's.
+    pub drill: bool,
+}
+
+impl IncidentReport {
+    pub fn of(model: &str, incident: &Incident) -> Self {
+        Self { drill: model.starts_with(SCRATCH_PREFIX), ..incident.into() }
+    }
 }
 
 impl From<&Incident> for IncidentReport {
@@ -132,12 +164,13 @@ impl From<&Incident> for IncidentReport {
             quarantine,
             needs_operator,
             time,
+            drill: false,
         }
     }
 }
 
-fn incidents(ledger: &Ledger) -> Vec<IncidentReport> {
-    ledger.guard.incidents().iter().map(IncidentReport::from).collect()
+fn incidents(model: &str, ledger: &Ledger) -> Vec<IncidentReport> {
+    ledger.guard.incidents().iter().map(|incident| IncidentReport::of(model, incident)).collect()
 }
 
 impl Report {
@@ -164,6 +197,7 @@ impl Report {
                 clipped: scorer.clipped,
                 join: None,
             }),
+            labels: None,
             stored: None,
             skipped: None,
             dry_run: false,
@@ -173,6 +207,17 @@ impl Report {
 
     pub fn with_join(mut self, counts: JoinCounts) -> Self {
         self.decisions.iter_mut().for_each(|decisions| decisions.join = Some(counts));
+        let JoinCounts { open: waiting, accepted, repeated, late, unknown, unrewarded: expired, replaced } =
+            counts;
+        self.labels = self.decisions.is_none().then_some(Labels {
+            waiting,
+            accepted,
+            repeated,
+            late,
+            unknown,
+            expired,
+            replaced,
+        });
         self
     }
 
@@ -186,7 +231,9 @@ impl Report {
             guard: ledger.guard.mode(),
             monitors: ledger.guard.monitors(),
             quarantines: quarantines(ledger),
-            incidents: incidents(ledger),
+            incidents: incidents(name, ledger),
+            paused: ledger.pause().is_some(),
+            backlog: ledger.pause().map_or(0, |events| events.count()),
             horizon: Horizon { first_event: base.events + 1, since: base.time, journal_bytes },
         };
         Self { stored: Some(stored), ..self }
@@ -199,6 +246,7 @@ pub struct History {
     pub actions: Vec<Entry>,
     pub quarantines: Vec<QuarantineReport>,
     pub incidents: Vec<IncidentReport>,
+    pub erasures: Vec<crate::erase::Receipt>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -229,7 +277,8 @@ impl History {
             versions: versions.collect(),
             actions: ledger.history.clone(),
             quarantines: quarantines(ledger),
-            incidents: incidents(ledger),
+            incidents: incidents("", ledger),
+            erasures: ledger.erasures.clone(),
         }
     }
 }

@@ -85,7 +85,8 @@ impl Ledger {
                 || end.time.duration_since(pair[1].time) > self.retention.max_age
         };
         let spent = self.segments.windows(2).take_while(is_spent).map(|pair| pair[1]);
-        spent.take_while(|place| place.events <= self.guard.trimmable_to()).last()
+        let unlearned = self.pause().and_then(|events| events.first()).unwrap_or(u64::MAX);
+        spent.take_while(|place| place.events <= self.guard.trimmable_to() && place.events < unlearned).last()
     }
 
     /// Forgets what lies before `base`, and the versions that cannot be replayed from it.

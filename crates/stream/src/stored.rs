@@ -13,17 +13,21 @@ use eddy_store::snapshots::{Shelf, Snapshots};
 use eddy_store::{ModelDir, StoreError};
 use jiff::Timestamp;
 
-use crate::Error;
 use crate::delivery::Delivery;
 use crate::fold::{self, Replay, Walk};
 use crate::guard::{Guard, Held};
+use crate::ids::Ids;
 use crate::ingest::Bookmark;
-use crate::joins::JoinCounts;
+use crate::joins::{JoinCounts, USUAL_MEMORY};
 use crate::learning::{Observer, Tally};
 use crate::ledger::{Action, Cause, Deed, Ledger, Place, Point, Version};
 use crate::record::Record;
 use crate::report::Report;
 use crate::retention::{self, Retention};
+use crate::waitlist::Waitlist;
+use crate::{Error, EventSet};
+use eddy_core::spec::GuardMode;
+use eddy_formats::Parser;
 
 /// Only a model of this size is copied between frames. A few weights may lie in a large table, so the
 /// copies are also spaced, to take no more than this fraction of the time.
@@ -41,11 +45,48 @@ pub enum Access {
     Write,
 }
 
+/// What has become of all that a model has been given since it was opened.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Traffic {
+    pub events: u64,
+    pub learned: u64,
+    pub rejected: u64,
+    pub duplicates: u64,
+    /// Rows that have come to wait for a label, and windows that have closed with none.
+    pub waiting: u64,
+    pub unlabelled: u64,
+    /// By [`Receipt`](crate::joins::Receipt).
+    pub labels: [u64; 4],
+}
+
+impl Traffic {
+    /// How many rows came in.
+    pub fn rows(&self) -> u64 {
+        self.events + self.duplicates + self.waiting + self.labels[0]
+    }
+}
+
+impl std::ops::Sub for Traffic {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            events: self.events - earlier.events,
+            learned: self.learned - earlier.learned,
+            rejected: self.rejected - earlier.rejected,
+            duplicates: self.duplicates - earlier.duplicates,
+            waiting: self.waiting - earlier.waiting,
+            unlabelled: self.unlabelled - earlier.unlabelled,
+            labels: std::array::from_fn(|receipt| self.labels[receipt] - earlier.labels[receipt]),
+        }
+    }
+}
+
 pub struct StoredModel {
     pub(crate) dir: ModelDir,
     pub(crate) ledger: Ledger,
     /// The fold of the whole journal. It is loaded when it is first needed.
-    model: Option<Model>,
+    pub(crate) model: Option<Model>,
     /// The model from before an open incident, loaded likewise.
     pub(crate) held: Option<Held>,
     /// Copies of a small model from before its last few frames, which spare an inquiry most of its replay.
@@ -54,15 +95,22 @@ pub struct StoredModel {
     /// How many threads its learner may use, and from which event. Neither changes any result.
     pub(crate) threads: usize,
     pub(crate) calm_from: u64,
-    next_shortcut: Instant,
+    pub(crate) next_shortcut: Instant,
     /// How long each repair has taken, for whoever wants to take them.
     pub repair_times: Vec<Duration>,
     /// The guard has decided something that no checkpoint has yet.
     pub(crate) has_news: bool,
+    pub traffic: Traffic,
+    pub(crate) ids: Option<Ids>,
+    pub(crate) waitlist: Waitlist,
+    /// The joins that can be let go once the journal has been synced.
+    pub(crate) answered: Vec<u64>,
+    /// Idle means of reading lines of JSON.
+    pub(crate) readers: Vec<(Parser, Batch)>,
     pub(crate) snapshots: Snapshots,
     /// Dropped last, since it holds the lock.
     pub(crate) journal: Option<Journal>,
-    clock: Clock,
+    pub(crate) clock: Clock,
     pub(crate) last_time: Timestamp,
 }
 
@@ -102,7 +150,7 @@ impl StoredModel {
             revision,
         };
         let ledger = Ledger {
-            spec: spec.clone(),
+            spec: Spec { label_time: None, ..spec.clone() },
             tally,
             guard: Guard::new(spec.task),
             retention: Retention::default(),
@@ -116,12 +164,14 @@ impl StoredModel {
             bookmarks: Default::default(),
             first_with_id: None,
             windows_closed: 0,
+            replaced: Default::default(),
+            erasures: Vec::new(),
         };
         let journal = Some(Journal::create(dir, lock, &Record::checkpoint(&ledger))?);
         Ok(Self { model: Some(model), journal, ..Self::of(dir, ledger, snapshots) })
     }
 
-    fn of(dir: &ModelDir, ledger: Ledger, snapshots: Snapshots) -> Self {
+    pub(crate) fn of(dir: &ModelDir, ledger: Ledger, snapshots: Snapshots) -> Self {
         let last_time = ledger.newest().point.place.time;
         Self {
             dir: dir.clone(),
@@ -135,6 +185,11 @@ impl StoredModel {
             next_shortcut: Instant::now(),
             repair_times: Vec::new(),
             has_news: false,
+            traffic: Traffic::default(),
+            ids: None,
+            waitlist: Waitlist::new(dir, USUAL_MEMORY),
+            answered: Vec::new(),
+            readers: Vec::new(),
             snapshots,
             journal: None,
             clock: Arc::new(Timestamp::now),
@@ -148,6 +203,11 @@ impl StoredModel {
             return Err(Error::NoModel(dir.name().into()));
         }
         let lock = (access == Access::Write).then(|| dir.lock()).transpose()?;
+        // An erasure that was killed may have left the old folder.
+        match lock {
+            Some(_) => dir.remove_successor()?,
+            None => dir.sweep(),
+        }
         let (ledger, end, tail) = last_checkpoint(dir)?;
         if let Some(tail) = tail.filter(|_| lock.is_some() || !dir.is_locked()) {
             warn_of(&tail);
@@ -160,7 +220,7 @@ impl StoredModel {
         let mut unfinished = None;
         while frames.position() < end.synced && frames.next(&mut payload)?.is_some() {
             match Record::decode(&payload).map_err(|error| frames.damage(error))? {
-                (Record::Checkpoint, _) => {}
+                (Record::Checkpoint | Record::Start, _) => {}
                 (Record::Action(action), _) => unfinished = Some(stored.apply_action(action)?),
                 (Record::Events { arrived, bookmark, delivery }, body) => {
                     body.block(&mut batch.block).map_err(|error| frames.damage(error))?;
@@ -173,6 +233,7 @@ impl StoredModel {
             stored.take_version(cause, pin)?;
             stored.commit()?;
         }
+        stored.traffic = Traffic::default();
         stored.journal_verdicts()?;
         // A kill may have come between a frame and its version, and the later ones must keep their numbers.
         if stored.ledger.is_past_round_number() && stored.journal.is_some() {
@@ -202,6 +263,11 @@ impl StoredModel {
     /// The fold of the whole journal, less what is quarantined.
     pub fn model(&mut self) -> Result<&Model, Error> {
         self.loaded().map(|(model, _)| &*model)
+    }
+
+    pub(crate) fn set_model(&mut self, model: Model) {
+        (self.model, self.held) = (Some(model), None);
+        self.shortcuts.clear();
     }
 
     pub(crate) fn loaded(&mut self) -> Result<(&mut Model, &mut Ledger), Error> {
@@ -282,7 +348,15 @@ impl StoredModel {
         };
         let report = Report::of(&self.ledger.spec, &self.ledger.tally, learned, fingerprint)
             .stored(self.name(), &self.ledger);
-        Ok(if self.dir.joins().exists() { report.with_join(JoinCounts::read(&self.dir).0) } else { report })
+        let counts = self
+            .waitlist
+            .if_open(|list| Ok(Some(list.counts())))?
+            .unwrap_or_else(|| JoinCounts::read(&self.dir).0);
+        Ok(if self.dir.joins().exists() || self.ledger.spec.label_window.is_some() {
+            report.with_join(counts)
+        } else {
+            report
+        })
     }
 
     /// Whether the newest version is the model as it is now.
@@ -322,14 +396,22 @@ impl StoredModel {
         }
         ledger.tally.arrive(arrived);
         ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
-        ledger.first_with_id = ledger.first_with_id.or(delivery.ids.first().and(Some(ledger.tally.events)));
+        let (before, rejected) = (ledger.tally.events, ledger.tally.rejected);
+        let has_ids = !delivery.ids.is_empty() || delivery.request.is_some();
+        ledger.first_with_id = ledger.first_with_id.or(has_ids.then_some(before));
         ledger.windows_closed = ledger.windows_closed.max(delivery.windows_closed);
-        for (event, joined) in (ledger.tally.events + 1..).zip(&delivery.joined) {
-            let taken_by =
-                ledger.quarantines.iter_mut().filter(|quarantine| Some(quarantine.id) == joined.quarantine);
-            taken_by.for_each(|quarantine| quarantine.events.push(event, event));
+        if delivery.replaces.count() > 0 {
+            ledger.replaced =
+                ledger.replaced.ranges().iter().chain(delivery.replaces.ranges()).copied().collect();
         }
-        self.learn_guarded(batch, &delivery.joined, observer)
+        self.ids.iter_mut().for_each(|ids| ids.note(delivery, before, batch.block.rows() as u64));
+        let spared = self.take_arrivals(&batch.block, arrived, &delivery.joined)?;
+        let learned = self.learn_guarded(batch, (&delivery.joined, &spared), observer)?;
+        let (traffic, tally) = (&mut self.traffic, &self.ledger.tally);
+        traffic.events += tally.events - before;
+        (traffic.learned, traffic.rejected) =
+            (traffic.learned + learned, traffic.rejected + tally.rejected - rejected);
+        Ok(())
     }
 
     /// Carries out an action, repairing the model if need be. If that fails, nothing has changed.
@@ -339,11 +421,18 @@ impl StoredModel {
         let pin = action.deed == Deed::Snapshot { pin: true };
         let mut ledger = self.ledger.clone();
         let cause = ledger.enter(action);
-        if !matches!(cause, Cause::Snapshot | Cause::Accept | Cause::Rollout) {
-            let start = Instant::now();
-            (self.model, self.held) = (Some(self.repair(&mut ledger)?), None);
+        let backlog = self.ledger.pause().and_then(EventSet::first).filter(|_| cause == Cause::Resume);
+        if let Some(first) = backlog.filter(|_| ledger.guard.mode() != GuardMode::Off) {
+            self.ledger = ledger;
+            return self.learn_backlog(first).map(|()| (cause, pin));
+        }
+        if matches!(
+            cause,
+            Cause::Quarantine | Cause::Rollback | Cause::Release | Cause::Block | Cause::Resume
+        ) {
+            let (start, model) = (Instant::now(), self.repair(&mut ledger)?);
+            self.set_model(model);
             self.repair_times.push(start.elapsed());
-            self.shortcuts.clear();
         }
         self.ledger = ledger;
         Ok((cause, pin))
@@ -460,7 +549,8 @@ impl StoredModel {
 
     /// Returns once all that has happened is on disk.
     pub fn sync(&mut self) -> Result<(), Error> {
-        Ok(self.journal.as_mut().map_or(Ok(()), Journal::sync)?)
+        self.journal.as_mut().map_or(Ok(()), Journal::sync)?;
+        self.let_go()
     }
 
     /// Also writes out the versions taken so far, so that other processes need not replay as much.
@@ -479,7 +569,9 @@ impl StoredModel {
         if !self.is_versioned() {
             self.take_version(Cause::Learning, false)?;
         }
-        self.publish_versions()
+        self.publish_versions()?;
+        self.let_go()?;
+        self.waitlist.if_open(|list| list.sync().and_then(|()| list.save_counts()))
     }
 }
 

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::EventSet;
-use crate::guard::{Gauge, Monitors, Outcome};
+use crate::guard::{Gauge, Monitors, Outcome, Subject};
 use crate::joins::JoinCounts;
-use crate::report::{History, IncidentReport, QuarantineReport, Report, Stored};
+use crate::report::{History, IncidentReport, Labels, QuarantineReport, Report, Stored};
+use eddy_core::cutoff::is_usual_positive;
 use eddy_core::metrics::{Comparison, Named, Scores, WINDOW};
 use eddy_core::spec::NO_TARGET;
 use eddy_core::{Spec, Task};
@@ -141,7 +142,7 @@ pub fn comparison(&Comparison { policy, rule, gain, low, high, decisions }: &Com
 
 fn decisions(report: &Report) -> Vec<String> {
     let (Some(found), Some(terms)) = (&report.decisions, report.spec.bandit) else { return Vec::new() };
-    let join = found.join.map(|JoinCounts { open, accepted, repeated, late, unknown, unrewarded }| {
+    let join = found.join.map(|JoinCounts { open, accepted, repeated, late, unknown, unrewarded, .. }| {
         let [accepted, repeated, late, unknown, unrewarded] = [accepted, repeated, late, unknown, unrewarded].map(count);
         format!(
             "{} open for {:#}, and {unrewarded} closed with no reward; rewards: {accepted} accepted, {repeated} repeated, {late} late, {unknown} unknown",
@@ -174,11 +175,42 @@ fn decisions(report: &Report) -> Vec<String> {
     [join, trial, fallback].into_iter().chain(notes).flatten().collect()
 }
 
+fn labels(report: &Report) -> Option<String> {
+    let Labels { waiting, accepted, repeated, late, unknown, expired, .. } = report.labels?;
+    let [waiting, accepted, repeated, late, unknown, expired] =
+        [waiting, accepted, repeated, late, unknown, expired].map(count);
+    let (window, fate) = match (report.spec.label_window, &report.spec.default_target) {
+        (None, _) => (String::new(), "were dropped".into()),
+        (Some(window), None) => (format!(" {}", when::length(window)), "closed".into()),
+        (Some(window), Some(default)) => {
+            (format!(" {}", when::length(window)), format!("were learned as `{default}`"))
+        }
+    };
+    Some(format!(
+        "{waiting} wait{window} for a label, and {expired} {fate} with none; labels: {accepted} accepted, {repeated} repeated, {late} late, {unknown} unknown"
+    ))
+}
+
+fn threshold(report: &Report) -> Option<String> {
+    let level = percent(report.spec.threshold?);
+    let Spec { positive, default_target, .. } = &report.spec;
+    let is_plain =
+        |class: &&String| positive.is_some() || default_target.is_some() || is_usual_positive(class);
+    Some(match positive.as_ref().or(report.positive.as_ref()).filter(is_plain) {
+        Some(class) => format!("threshold: `{class}` is the answer from a chance of {level}"),
+        None => format!(
+            "threshold: {level} does not apply until a positive class is known; name one with `positive`"
+        ),
+    })
+}
+
 fn quarantine(quarantine: &QuarantineReport) -> String {
     let QuarantineReport { id, count, by, reason, .. } = quarantine;
     let events: EventSet = quarantine.events.iter().copied().collect();
     let permanent = if quarantine.permanent { ", permanent" } else { "" };
-    format!("quarantine {id}  {} ({events}){permanent}, by {by}: {reason}", counted(*count, "event"))
+    let which = if *count > 0 { format!(" ({events})") } else { String::new() };
+    let blocking = quarantine.blocking.as_ref().map_or(String::new(), |what| format!(", blocking {what}"));
+    format!("quarantine {id}  {}{which}{permanent}{blocking}, by {by}: {reason}", counted(*count, "event"))
 }
 
 pub fn incident(incident: &IncidentReport) -> String {
@@ -191,7 +223,7 @@ pub fn incident(incident: &IncidentReport) -> String {
         (Outcome::Drift, _) => "is drift, and has been learned".into(),
         (Outcome::Dismissed, _) => "is dismissed".into(),
     };
-    format!("incident {id} {verdict}: {summary}")
+    format!("{}incident {id} {verdict}: {summary}", if incident.drill { "[drill] " } else { "" })
 }
 
 /// The incidents that call for someone's attention, each with what they can do.
@@ -200,6 +232,16 @@ fn pending(stored: &Stored) -> Vec<String> {
     for found in &stored.incidents {
         let repair = format!("`eddy quarantine {name} --incident {}`", found.id);
         let next = match (found.outcome, found.subject.can_be_repaired()) {
+            (Outcome::Open, _) if found.subject == Subject::Arrivals => {
+                let block = found
+                    .culprit
+                    .as_ref()
+                    .map(|culprit| format!("`eddy block {name} --where {culprit}` stops more, and then "));
+                format!(
+                    "  If the data is bad, {}{repair} takes those so far. If the change is real, `eddy accept {name}`.",
+                    block.unwrap_or_default()
+                )
+            }
             (Outcome::Open, true) => {
                 format!("  If the data is bad, {repair}. If the change is real, `eddy accept {name}`.")
             }
@@ -262,7 +304,10 @@ pub fn state(report: &Report) -> Vec<String> {
             counted(rows as u64, "event")
         )
     }));
-    lines.extend(decisions(report));
+    lines.extend(decisions(report).into_iter().chain(labels(report)).chain(threshold(report)));
+    lines.extend(report.stored.iter().filter(|stored| stored.paused).map(|stored| {
+        format!("paused, with {} to learn at `eddy resume {}`", counted(stored.backlog, "event"), stored.name)
+    }));
     lines.extend(report.stored.iter().flat_map(|stored| &stored.quarantines).map(quarantine));
     lines.extend(report.stored.iter().flat_map(pending));
     lines

@@ -18,3 +18,11 @@ pub fn instant(text: &str) -> Result<Timestamp, String> {
 pub fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %:z").to_string()
 }
+
+/// In days, if it is a whole number of them.
+pub fn length(duration: jiff::SignedDuration) -> String {
+    match duration.as_secs() {
+        seconds if seconds > 0 && seconds % 86_400 == 0 => format!("{}d", seconds / 86_400),
+        _ => format!("{duration:#}"),
+    }
+}

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use eddy_core::{Batch, Block, Fingerprint, Kind, Model, Spec, Task};
 use eddy_formats::{Input, Origin, Purpose, ReadOptions};
 use eddy_store::{ModelDir, Store};
+use eddy_stream::erase::Erase;
+use eddy_stream::orders::Conditions;
 use eddy_stream::{
     Access, Change, Error, EventSet, Filter, LearnOptions, Request, Retention, RollbackTo, StoredModel,
 };
@@ -26,6 +28,11 @@ enum Operation {
     Rollback(Index),
     Release(Index),
     Pin,
+    Block(u64),
+    Unblock,
+    PauseOrResume,
+    /// The rows with this value of `x`.
+    Erase(u64),
     /// Lets days pass, so that retention trims the journal.
     Wait(i64),
     Reopen,
@@ -35,16 +42,17 @@ enum Operation {
 
 fn operation() -> impl Strategy<Value = Operation> {
     prop_oneof![
-        6 => (1..120u64).prop_map(Operation::Learn),
-        3 => (any::<Index>(), 0..60u64).prop_map(|(first, more)| Operation::QuarantineRange(first, more)),
-        1 => (0..3u64).prop_map(Operation::QuarantineSource),
-        2 => any::<Index>().prop_map(Operation::Rollback),
-        3 => any::<Index>().prop_map(Operation::Release),
-        1 => Just(Operation::Pin),
-        2 => (1..25i64).prop_map(Operation::Wait),
-        2 => Just(Operation::Reopen),
-        1 => Just(Operation::LoseCaches),
-    ]
+           6 => (1..120u64).prop_map(Operation::Learn),
+           3 => (any::<Index>(), 0..60u64).prop_map(|(first, more)| Operation::QuarantineRange(first, more)),
+           1 => (0..3u64).prop_map(Operation::QuarantineSource),
+           2 => any::<Index>().prop_map(Operation::Rollback),
+           3 => any::<Index>().prop_map(Operation::Release),
+           1 => Just(Operation::Pin),
+    1 => (0..3u64).prop_map(Operation::Block), 1 => Just(Operation::Unblock), 2 => Just(Operation::PauseOrResume), 2 => (0..17u64).prop_map(Operation::Erase),
+           2 => (1..25i64).prop_map(Operation::Wait),
+           2 => Just(Operation::Reopen),
+           1 => Just(Operation::LoseCaches),
+       ]
 }
 
 /// Rare classes and a rare column, so that quarantines change which comes first. Some rows are bad or unlabelled.
@@ -68,7 +76,12 @@ struct World {
     days: Arc<AtomicI64>,
     events: u64,
     in_force: BTreeMap<u64, BTreeSet<u64>>,
-    versions: BTreeMap<u64, Fingerprint>,
+    /// The events that each had learned.
+    versions: BTreeMap<u64, Vec<u64>>,
+    /// Each with its source.
+    blocks: BTreeMap<u64, u64>,
+    paused_at: Option<u64>,
+    erased: BTreeSet<u64>,
 }
 
 impl World {
@@ -88,8 +101,20 @@ impl World {
                 .map(|(name, kind)| (name.into(), kind)),
         );
         StoredModel::create(&dir, &spec).unwrap();
-        let (in_force, versions) = Default::default();
-        Self { folder, dir, spec, stored: None, days: Arc::default(), events: 0, in_force, versions }
+        let (in_force, versions, blocks, paused_at, erased) = Default::default();
+        Self {
+            folder,
+            dir,
+            spec,
+            stored: None,
+            days: Arc::default(),
+            events: 0,
+            in_force,
+            versions,
+            blocks,
+            paused_at,
+            erased,
+        }
     }
 
     fn stored(&mut self) -> &mut StoredModel {
@@ -111,10 +136,23 @@ impl World {
         (origin, input)
     }
 
-    /// A fresh model, and one loop over the rows that are not left out.
+    fn kept(&self) -> Vec<u64> {
+        let learned = 1..=self.paused_at.unwrap_or(self.events);
+        learned.filter(|event| !self.in_force.values().any(|events| events.contains(event))).collect()
+    }
+
     fn plain_fold(&self) -> Fingerprint {
-        let kept =
-            (1..=self.events).filter(|event| !self.in_force.values().any(|events| events.contains(event)));
+        self.fold_of(&self.kept())
+    }
+
+    /// Whether an event can be matched by its cells.
+    fn has_cells(&self, event: u64) -> bool {
+        !row(event).starts_with("oops") && !self.erased.contains(&event)
+    }
+
+    /// A fresh model, and one loop over these rows but for those that have been erased.
+    fn fold_of(&self, events: &[u64]) -> Fingerprint {
+        let kept = events.iter().copied().filter(|event| !self.erased.contains(event));
         let (_, input) = self.input("plain.csv", std::iter::empty());
         let mut block = Block::default();
         let chunk = eddy_formats::Chunk::of(kept.map(row).collect::<String>().as_bytes(), 2);
@@ -148,6 +186,12 @@ impl World {
                 let options = LearnOptions { threads: 2, retention, ..LearnOptions::default() };
                 self.stored().learn((&origin, &ReadOptions::default()), input, &options, &mut ()).unwrap();
                 self.events += rows;
+                for (id, source) in self.blocks.clone() {
+                    let taken: Vec<_> = (events + 1..=self.events)
+                        .filter(|&event| event % 3 == source && self.has_cells(event))
+                        .collect();
+                    self.in_force.entry(id).or_default().extend(taken);
+                }
             }
             Operation::QuarantineRange(first, more) if events > 0 => {
                 let first = first.index(events as usize) as u64 + 1;
@@ -167,7 +211,7 @@ impl World {
                 self.leave_out(
                     result,
                     (horizon + 1..=events)
-                        .filter(|&event| event % 3 == source && !row(event).starts_with("oops"))
+                        .filter(|&event| event % 3 == source && self.has_cells(event))
                         .collect(),
                 );
             }
@@ -178,13 +222,61 @@ impl World {
             }
             Operation::Release(which) if !self.in_force.is_empty() => {
                 let id = *which.get(&self.in_force.keys().copied().collect::<Vec<_>>());
-                match (self.stored().release(id, request), self.in_force[&id].first() <= Some(&horizon)) {
-                    (Ok(_), false) => drop(self.in_force.remove(&id)),
+                match (
+                    self.stored().release(id, request),
+                    self.in_force[&id].first().is_some_and(|&first| first <= horizon),
+                ) {
+                    (Ok(_), false) => drop((self.in_force.remove(&id), self.blocks.remove(&id))),
                     (Err(Error::BeyondHorizon { .. }), true) => {}
                     (result, permanent) => panic!("{result:?}, where permanent is {permanent}"),
                 }
             }
             Operation::Pin => drop(self.stored().snapshot(true, request).unwrap()),
+            Operation::Block(source) => {
+                let change =
+                    self.stored().block(vec![format!("source=s{source}").parse().unwrap()], None, request);
+                let id = change.unwrap().quarantine.unwrap();
+                self.blocks.insert(id, source);
+                self.in_force.entry(id).or_default();
+            }
+            Operation::Unblock => self
+                .blocks
+                .pop_first()
+                .into_iter()
+                .for_each(|(id, _)| assert!(self.stored().unblock(id, request).unwrap())),
+            Operation::PauseOrResume => {
+                self.paused_at = self.paused_at.xor(Some(events));
+                let paused = self.paused_at.is_some();
+                assert!(self.stored().set_paused(paused, request).unwrap());
+            }
+            Operation::Erase(x) => {
+                let order = Erase {
+                    conditions: Some(Conditions::One(format!("x={x}.5"))),
+                    yes: true,
+                    ..Erase::default()
+                };
+                let ledger = self.stored().ledger().clone();
+                order.carry_out(self.stored.take().unwrap(), || (), |_, _, _| Ok(())).unwrap();
+                self.erased.extend(
+                    (horizon + 1..=events).filter(|&event| row(event).starts_with(&format!("{x}.5,"))),
+                );
+                // These could not be replayed as they were, so they have taken on the quarantines now in force.
+                for version in self.stored().ledger().versions.clone() {
+                    if ledger
+                        .versions
+                        .iter()
+                        .any(|old| old.number == version.number && old.point.actions != version.point.actions)
+                    {
+                        self.versions.insert(
+                            version.number,
+                            self.kept()
+                                .into_iter()
+                                .filter(|&event| event <= version.point.place.events)
+                                .collect(),
+                        );
+                    }
+                }
+            }
             Operation::Wait(days) => drop(self.days.fetch_add(days, Ordering::Relaxed)),
             Operation::Reopen => self.stored = None,
             Operation::LoseCaches => {
@@ -220,11 +312,11 @@ proptest! {
             let (expected, report) = (world.plain_fold(), world.stored().report().unwrap());
             prop_assert_eq!((report.events, report.fingerprint), (world.events, expected), "after {:?}", operation);
             prop_assert_eq!(world.stored().model().unwrap().fingerprint(), expected);
-            world.versions.insert(report.stored.unwrap().version, expected);
+            world.versions.insert(report.stored.unwrap().version, world.kept());
         }
         for version in world.stored().ledger().versions.clone() {
             let model = world.stored().model_at(version.number).unwrap();
-            prop_assert_eq!(model.fingerprint(), *world.versions.get(&version.number).unwrap_or(&version.point.fingerprint));
+            prop_assert_eq!(model.fingerprint(), world.versions.get(&version.number).map_or(version.point.fingerprint, |kept| world.fold_of(kept)));
         }
         prop_assert_eq!(world.stored().verify().unwrap().fingerprint, world.plain_fold());
     }

@@ -23,15 +23,14 @@ fn guarded(seed: u64, rounds: u64, rate: impl Fn(u64, u64, u64) -> f64) -> (Stor
         (Store::new(folder.path()).model("m").unwrap(), spec.bandit.unwrap(), Timestamp::now());
     let (mut stored, mut windows) =
         (StoredModel::create(&dir, &spec).unwrap(), Windows::read(&dir, 0, 1000, start).unwrap());
-    let [mut asking, mut learning] =
-        [Purpose::Predict, Purpose::Learn].map(|to| Parser::of_json_lines(Arc::new(spec.clone()), to));
+    let mut asking = Parser::of_json_lines(Arc::new(spec.clone()), Purpose::Predict);
     let (mut dice, mut batch, mut paid) = (Dice::new(seed), Batch::default(), 0.0);
     for round in 1..=rounds {
         windows.advance(start + SignedDuration::from_secs(round as i64));
         if round % 8 == 0
             && let Some(closing) = windows.take_due(stored.ledger().windows_closed, &terms).unwrap()
         {
-            closing.learn(&mut stored, (&mut learning, &mut batch), &mut ()).unwrap();
+            closing.learn(&mut stored, &mut ()).unwrap();
             windows.let_go(closing.end, 0).unwrap();
             asking.follow(&stored.ledger().spec);
         }

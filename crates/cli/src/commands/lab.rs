@@ -5,11 +5,12 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
+use eddy_core::Task;
 use eddy_core::spec::Options;
 use eddy_formats::{Format, ReadOptions};
 use eddy_lab::drill::{self, Drill, Outcome};
 use eddy_lab::faults::Injector;
-use eddy_lab::scenarios::Scenario;
+use eddy_lab::scenarios::{Scenario, fraud};
 use eddy_lab::source::Source;
 use eddy_lab::table::{self, Writer};
 use eddy_server::SCRATCH_PREFIX;
@@ -43,6 +44,19 @@ pub fn simulate(context: &Context, args: &Simulate) -> Result<()> {
     let (out, events) = (BufWriter::new(io::stdout()), args.events.unwrap_or(10_000) as usize);
     let options = Options { target: args.target.clone(), task: args.task, ..Options::default() };
     let mut source = match Scenario::named(&args.stream) {
+        _ if let Some(days) = args.days.clone() => {
+            if args.stream != fraud::SCENARIO.name {
+                return Err(Refusal::new("--days is for the scenario `fraud`").into());
+            }
+            let (columns, rows) = fraud::exported(args.seed, days, args.labels);
+            if args.faults.is_empty() && args.to.is_none() {
+                return Ok(table::write(out, asked.unwrap_or(Format::Csv), &columns, rows)?);
+            }
+            // Its blanks are labels that have not come, and stay blank.
+            let (target, own) = (Some(fraud::SCENARIO.target().into()), (fraud::SCENARIO.options)());
+            let blanks = Options { target, task: Some(Task::Classify), label_time: None, ..own };
+            Source::table(&columns, rows, &blanks)?.as_written()
+        }
         Ok(scenario) if args.faults.is_empty() && args.to.is_none() => {
             return Ok(table::write(
                 out,
@@ -132,7 +146,7 @@ fn rehearse(
     };
     tell(format_args!(
         "The drill runs on the model `{name}`.{}",
-        if args.manual { " Its repair is up to you." } else { "" }
+        if args.manual { "  Its fault flows until you stop it, and the repair is up to you." } else { "" }
     ));
     let outcome = drill.rehearse(stream, &mut feed, args.manual.then(|| args.within.0.unsigned_abs()));
     let removed = feed.remove();

@@ -5,13 +5,13 @@ use std::io;
 
 use anyhow::{Context as _, Result};
 use eddy_core::spec::Options;
-use eddy_core::{Block, Spec, learners};
-use eddy_formats::{Input, Origin, Purpose, resolve_rules};
+use eddy_core::{Block, Spec};
+use eddy_formats::{Input, Origin, Purpose, labelling, resolve_rules};
 use eddy_stream::report::Report;
 use eddy_stream::{Access, LearnOptions, Retention, StoredModel, check_agreement};
 use serde::Serialize;
 
-use super::Context;
+use super::{Context, late};
 use crate::args::{InputArgs, Learn, Predict, RunArgs};
 use crate::console::tell;
 use crate::failure::Refusal;
@@ -47,14 +47,13 @@ pub fn like_but(name: &str, mut spec: Spec, flags: &Options) -> Result<Spec> {
         spec.settings.clear();
     }
     if let Some(update) = flags.update {
-        let known = learners::settings_under(&spec.learner, update)?;
-        spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
-        spec.update = update;
+        spec = Spec { update, ..spec }.with_own_settings()?;
     }
     spec.bandit = spec.bandit.map(|terms| terms.with(flags)).transpose()?;
     spec.settings.extend(flags.set.iter().map(|(key, value)| (key.clone(), value.to_string())));
     (spec.seed, spec.lag) = (flags.seed.unwrap_or(spec.seed), flags.lag.unwrap_or(spec.lag));
     spec.columns.extend(check_agreement(name, &spec, flags)?);
+    labelling::adopt_labelling(&mut spec, flags)?;
     spec.rules = resolve_rules(&spec, &flags.rules)?;
     Ok(spec)
 }
@@ -88,11 +87,8 @@ fn compare(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
     let set = std::mem::take(&mut options.set);
     let (input, mut shared) = reading.open_with_spec(like, &options)?;
     shared.settings.extend(set.iter().map(|(key, value)| (key.clone(), value.to_string())));
-    let spec_of = |learner: &String| -> Result<Spec> {
-        let known = reading.named(learners::settings_under(learner, shared.update))?;
-        let mut spec = Spec { learner: learner.clone(), ..shared.clone() };
-        spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
-        Ok(spec)
+    let spec_of = |learner: &String| {
+        reading.named(Spec { learner: learner.clone(), ..shared.clone() }.with_own_settings())
     };
     let specs = learners.iter().map(spec_of).collect::<Result<Vec<_>>>()?;
     if let Some(key) = set.keys().find(|key| specs.iter().all(|spec| !spec.settings.contains_key(*key))) {
@@ -156,18 +152,29 @@ fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()>
 }
 
 pub fn learn(context: &Context, args: &Learn) -> Result<()> {
-    context.refuse_remote(
-        "`learn` keeps its place in a file beside the store",
-        "`eddy simulate FILE --target COL --to URL` sends a file to a server",
-    )?;
     args.run.spec.check_one_learner()?;
     let (dir, reading) = (context.store.model(&args.name)?, Reading::new(&args.input)?);
     let flags = args.run.spec.options();
     let (like, options) = asked_for(context, args.run.spec.like.as_deref(), flags.clone(), Some(&args.name))?;
+    // A file's threshold is only the first, since an operator may have set another.
+    let options =
+        Options { threshold: flags.threshold.or(options.threshold.filter(|_| !dir.exists())), ..options };
+    let server =
+        if dir.exists() || context.remote.is_some() { context.server_for(&args.name)? } else { None };
+    if server
+        .as_ref()
+        .map_or(Ok(false), |server| late::learn_through(context, server, args, &reading, &options))?
+    {
+        return Ok(());
+    }
+    context.refuse_remote(
+        "without --id, `learn` keeps its place in a file beside the store",
+        "`eddy simulate FILE --target COL --to URL` sends a file to a server",
+    )?;
     let mut learn_options =
         LearnOptions { threads: context.threads, again: args.again, ..LearnOptions::default() };
     let (mut stored, input, mut watch) = if dir.exists() {
-        if let Some(server) = context.server_for(&args.name)? {
+        if let Some(server) = server {
             server.bytes(
                 "POST",
                 &format!("{}/lend", context.route(&args.name)?),
@@ -186,12 +193,25 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         (stored, input, watch)
     } else {
         let (input, spec) = reading.open_with_spec(like, &options)?;
+        reading.named(input.check_labelling(&spec))?;
         check_first_rows(&reading, &input, &spec)?;
         let watch = watch(&reading, &args.run, &spec)?;
         (StoredModel::create(&dir, &spec)?, input, watch)
     };
     // A file's rollout is only the first, since an operator may have set another.
-    let Options { reward_window, default_reward, rewards, guard, hold, .. } = options;
+    let Options {
+        reward_window,
+        default_reward,
+        rewards,
+        guard,
+        hold,
+        id,
+        label_window,
+        default_target,
+        threshold,
+        positive,
+        ..
+    } = options;
     let (guard, hold) = (args.guard.or(guard), args.hold.or(hold));
     stored.amend(&Options {
         reward_window,
@@ -200,8 +220,15 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         rollout: flags.rollout,
         guard,
         hold,
+        id,
+        label_window,
+        default_target,
+        threshold,
+        positive,
         ..Options::default()
     })?;
+    watch.follow(&stored.ledger().spec);
+    learn_options.as_of = late::as_of(context, &reading, &stored.ledger().spec)?;
     let (kept, configured) = (stored.ledger().retention, &context.config.retention);
     learn_options.retention = Some(Retention {
         max_age: args.keep_for.or(configured.keep_for).map_or(kept.max_age, |age| age.0),
@@ -215,13 +242,14 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         &mut watch,
     ))?;
     let last = stored.ledger().tally.events;
-    watch.finish(run.events, reading.options.follow).with_context(|| {
+    watch.finish(run.traffic.rows(), reading.options.follow).with_context(|| {
         format!(
             "`{}` has journalled them as events {}-{last}, and learned those that it could",
             args.name,
-            last - run.events + 1
+            last - run.traffic.events + 1
         )
     })?;
+    late::tell_of(&run.traffic);
     if run.skipped > 0 {
         tell(format_args!(
             "skipped {} of {} learned before; --again learns them anew",

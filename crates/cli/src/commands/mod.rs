@@ -6,6 +6,7 @@ mod demo;
 pub mod explore;
 mod inspect;
 mod lab;
+mod late;
 mod learn;
 mod ope;
 mod operate;
@@ -20,6 +21,7 @@ use anyhow::Result;
 use eddy_server::Token;
 use eddy_server::client::Client;
 use eddy_store::Store;
+use eddy_stream::erase::Erase;
 use eddy_stream::orders::{self, Conditions, Listing, NumberOrText, Order};
 use eddy_stream::{Access, StoredModel, when};
 use serde::Serialize;
@@ -93,6 +95,14 @@ impl Context {
     }
 }
 
+/// Carries out an order that has these fields, and the flags that every action has.
+macro_rules! order {
+    ($context:ident, $name:ident, $action:ident, $order:ident { $($field:ident $(: $value:expr)?),* }) => {{
+        let (dry_run, reason, by) = $action.record();
+        operate::order($context, &$name, &Order::$order(orders::$order { $($field $(: $value)?,)* dry_run, reason, by }))
+    }};
+}
+
 pub fn run(arguments: Arguments) -> Result<()> {
     let context = &Context::new(arguments.global)?;
     match arguments.command {
@@ -112,61 +122,44 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Command::Events(args) => inspect::events(context, args),
         Command::Verify { name } => inspect::verify(context, &name),
         Command::Learners { markdown } => catalogue::learners(context, markdown),
+        Command::Label(args) => late::label(context, &args),
         Command::Snapshot { name, pin, unpin, action } => {
-            let (dry_run, reason, by) = action.record();
-            operate::order(
-                context,
-                &name,
-                &Order::Snapshot(orders::Snapshot { pin, unpin, dry_run, reason, by }),
-            )
+            order!(context, name, action, Snapshot { pin, unpin })
         }
         Command::Rollback { name, to, event_time, action } => {
-            let (dry_run, reason, by) = action.record();
             // A time is resolved here, since a server's zone may be another.
             let time = when::instant(&to).ok().filter(|_| to.parse::<u64>().is_err());
             let to = Some(NumberOrText::Text(time.map_or(to, |time| time.to_string())));
-            operate::order(
-                context,
-                &name,
-                &Order::Rollback(orders::Rollback { to, event_time, dry_run, reason, by }),
-            )
+            order!(context, name, action, Rollback { to, event_time })
         }
         Command::Quarantine { name, incident, filter, action } => {
-            let ((dry_run, reason, by), Listing { events, conditions, since, until, event_time, .. }) =
-                (action.record(), filter.into());
+            let Listing { events, conditions, since, until, event_time, .. } = filter.into();
             let (events, conditions) = (events.map(NumberOrText::Text), Some(Conditions::All(conditions)));
-            let order = orders::Quarantine {
-                events,
-                conditions,
-                since,
-                until,
-                event_time,
-                incident,
-                dry_run,
-                reason,
-                by,
-            };
-            operate::order(context, &name, &Order::Quarantine(order))
-        }
-        Command::Release { name, id, action } => {
-            let (dry_run, reason, by) = action.record();
-            operate::order(
+            order!(
                 context,
-                &name,
-                &Order::Release(orders::Release { id: Some(id), dry_run, reason, by }),
+                name,
+                action,
+                Quarantine { events, conditions, since, until, event_time, incident }
             )
         }
-        Command::Accept { name, action } => {
-            let (dry_run, reason, by) = action.record();
-            operate::order(context, &name, &Order::Accept(orders::Accept { dry_run, reason, by }))
+        Command::Block { name, conditions, since, action } => {
+            let (conditions, since) = (Some(Conditions::All(conditions)), since.map(|time| time.to_string()));
+            order!(context, name, action, Block { conditions, since })
         }
+        Command::Unblock { name, id, action } => order!(context, name, action, Unblock { id: Some(id) }),
+        Command::Release { name, id, action } => order!(context, name, action, Release { id: Some(id) }),
+        Command::Pause { name, action } => order!(context, name, action, Pause {}),
+        Command::Resume { name, action } => order!(context, name, action, Resume {}),
+        Command::Accept { name, action } => order!(context, name, action, Accept {}),
         Command::Rollout { name, share, action } => {
-            let (dry_run, reason, by) = action.record();
-            operate::order(
-                context,
-                &name,
-                &Order::Rollout(orders::Rollout { share: Some(share), dry_run, reason, by }),
-            )
+            order!(context, name, action, Rollout { share: Some(share) })
+        }
+        Command::Threshold { name, threshold, action } => {
+            order!(context, name, action, Threshold { threshold: Some(threshold) })
+        }
+        Command::Erase { name, conditions, yes, action } => {
+            let ((dry_run, reason, by), conditions) = (action.record(), Some(Conditions::All(conditions)));
+            operate::erase(context, &name, &Erase { conditions, yes: yes && !dry_run, reason, by }, dry_run)
         }
         Command::Ope(args) => {
             args.spec.check_one_learner()?;

@@ -9,6 +9,7 @@ use eddy_formats::Origin;
 use eddy_server::client::JSON;
 use eddy_store::Store;
 use eddy_store::files::{self, Survives};
+use eddy_stream::erase::Erase;
 use eddy_stream::orders::Order;
 use eddy_stream::text::{self, counted};
 use eddy_stream::{Access, Error, StoredModel};
@@ -27,6 +28,29 @@ pub fn order(context: &Context, name: &str, order: &Order) -> Result<()> {
         .carry_out(&mut context.open(name, if order.is_dry_run() { Access::Read } else { Access::Write })?)?;
     tell(done);
     context.show(&report, text::state)
+}
+
+pub fn erase(context: &Context, name: &str, order: &Erase, dry_run: bool) -> Result<()> {
+    let server = if order.yes { context.server_for(name)? } else { context.remote.clone() };
+    if let Some(server) = server {
+        return context.relay(
+            &server,
+            "POST",
+            &format!("{}/erase", context.route(name)?),
+            (JSON, &serde_json::to_vec(order)?),
+        );
+    }
+    let stored = context.open(name, if order.yes { Access::Write } else { Access::Read })?;
+    match order.carry_out(stored, || (), eddy_bandit::lines_of_join) {
+        Err(Error::Unconfirmed { events, .. }) if dry_run => {
+            let text = format!(
+                "Dry run, so nothing has changed. It would erase {}, and any that wait.",
+                counted(events, "event")
+            );
+            context.show(&serde_json::json!({ "erased": events, "dry_run": true }), |_| vec![text])
+        }
+        receipt => context.show(&receipt?, |receipt| receipt.text()),
+    }
 }
 
 pub fn export(context: &Context, name: &str, file: &Path, version: Option<u64>) -> Result<()> {

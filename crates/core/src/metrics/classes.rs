@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ranking::Ranking;
 use super::{GUESSERS, Named, Scores, Scoring, Totals, Window, ratio};
+use crate::cutoff::Cutoff;
 use crate::model::{Cursor, Model};
-use crate::spec::MAX_CLASSES;
+use crate::spec::{MAX_CLASSES, Spec};
 
 /// The guess of a guesser that has none. It is always wrong.
 const NO_CLASS: u32 = 0;
@@ -15,9 +16,11 @@ const NO_CLASS: u32 = 0;
 const RANKED: u32 = 1;
 /// Labels beyond this many, which only repairs can bring about, are scored as one class.
 const MOST_LABELS: usize = 4 * MAX_CLASSES;
+/// The guesser that names the commonest class, and the share from which it is judged by its log loss.
+const MAJORITY: usize = 1;
+const NEARLY_ALL: f64 = 0.95;
 /// Keeps log loss finite.
 const LEAST_PROBABILITY: f64 = 1e-15;
-const USUAL_POSITIVES: [&str; 5] = ["1", "true", "yes", "y", "positive"];
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Scored {
@@ -43,10 +46,6 @@ struct Tally {
     /// The product of probabilities not yet in `loss`, which saves a logarithm per event.
     likelihood: f64,
     ranking: Ranking,
-}
-
-pub fn is_usual_positive(label: &str) -> bool {
-    USUAL_POSITIVES.iter().any(|usual| usual.eq_ignore_ascii_case(label))
 }
 
 impl Tally {
@@ -90,6 +89,13 @@ impl Tally {
         if guesser == 0 {
             figures.push(("log_loss", (self.loss - libm::log(self.likelihood)) / total));
         }
+        // Accuracy cannot tell a good model from none when one class is rare.
+        let commonest = self.classes.iter().map(|counts| counts.actual).fold(0.0, f64::max);
+        if guesser == MAJORITY && commonest > NEARLY_ALL * total && commonest < total {
+            let surprise =
+                |actual: f64, _, _| if actual > 0.0 { -actual * libm::log(actual / total) } else { 0.0 };
+            figures.push(("log_loss", sum(&surprise) / total));
+        }
         figures.extend(areas.map(|(roc, _)| ("roc_auc", roc)));
         figures.push((
             "macro_f1",
@@ -104,6 +110,10 @@ impl Tally {
             ]);
         }
         figures.extend(areas.map(|(_, precision)| ("pr_auc", precision)));
+        if let Some(class) = positive.filter(|_| areas.is_some()) {
+            let (ratio, error) = self.ranking.calibration(class != RANKED);
+            figures.extend([("calibration", ratio), ("calibration_error", error)]);
+        }
         Named(figures)
     }
 }
@@ -112,6 +122,7 @@ impl Tally {
 pub struct ClassScorer {
     labels: BTreeMap<String, u32>,
     positive_is_named: bool,
+    pub cutoff: Cutoff,
     majority: u32,
     last: u32,
     tally: Tally,
@@ -119,8 +130,10 @@ pub struct ClassScorer {
 }
 
 impl ClassScorer {
-    pub fn new(positive: Option<&str>) -> Self {
+    pub fn new(spec: &Spec) -> Self {
+        let positive = spec.positive.as_deref();
         let mut scorer = Self {
+            cutoff: Cutoff::of(spec),
             labels: BTreeMap::new(),
             positive_is_named: positive.is_some(),
             majority: NO_CLASS,
@@ -166,7 +179,8 @@ impl ClassScorer {
         let unmet = || 1.0 / (self.tally.events + 2) as f64;
         let ranked = probability(at.slots.iter().position(|&class| class == RANKED));
         let rule = at.rule(row).and_then(|label| self.labels.get(label).copied());
-        let served = cursor.prediction.class().map(|slot| at.slots[slot]);
+        let served = at.served.take().or_else(|| self.cutoff.class(&cursor.prediction, model.classes()));
+        let served = served.map(|slot| at.slots[slot]);
 
         let scored = Scored {
             truth,
@@ -175,7 +189,12 @@ impl ClassScorer {
             truth_probability: probability(cursor.class_slot(label))
                 .unwrap_or_else(unmet)
                 .max(LEAST_PROBABILITY),
-            ranked_probability: if probabilities.len() < 2 { 0.5 } else { ranked.unwrap_or(0.0) },
+            ranked_probability: match (probabilities.len(), ranked) {
+                (0, _) => 0.5,
+                (1, Some(_)) => 1.0 - unmet(),
+                (1, None) => unmet(),
+                _ => ranked.unwrap_or(0.0),
+            },
         };
         self.tally.add(&scored);
         self.window.push(scored);
@@ -186,16 +205,17 @@ impl ClassScorer {
         }
     }
 
-    /// The named class; or of two, the one spelled as positives usually are, else the rarer.
+    /// The one that the spec points to, or else the rarer of two.
     fn positive(&self) -> Option<(&str, u32)> {
         let mut classes = self.labels.iter().map(|(label, &class)| (label.as_str(), class));
         if self.positive_is_named {
             return classes.find(|&(_, class)| class == RANKED);
         }
-        let order = |&(label, class): &(&str, u32)| {
-            (!is_usual_positive(label), self.tally.classes[class as usize].actual.to_bits())
+        let found = match self.cutoff.positive(self.labels.keys().map(String::as_str)) {
+            Some(place) => classes.nth(place),
+            None => classes.min_by_key(|&(_, class)| self.tally.classes[class as usize].actual.to_bits()),
         };
-        classes.min_by_key(order).filter(|_| self.labels.len() == 2)
+        found.filter(|_| self.labels.len() == 2)
     }
 
     pub fn positive_label(&self) -> Option<&str> {

@@ -25,6 +25,7 @@ pub const WINDOW: usize = 1000;
 
 /// The model, the majority or mean, the last value, and the user's rule.
 const GUESSERS: usize = 4;
+const CHANCE_KAPPA: f64 = 0.05;
 
 /// For the model and then each baseline, the sum of its plainest figure so far, and of the weights.
 pub type Totals = [(f64, f64); GUESSERS];
@@ -81,7 +82,18 @@ impl Scores {
             let first = |names: &[&str]| names.iter().find_map(|name| figures.get(name).copied());
             first(&gains).or(first(&losses).map(|loss| -loss))
         };
-        let unbeaten = self.baselines.0.iter().filter(|(_, figures)| merit(figures) >= merit(&self.metrics));
+        let has_rare_classes =
+            self.baselines.get("majority").is_some_and(|figures| figures.get("log_loss").is_some());
+        let is_as_good = |figures: &Named<f64>| match figures.get("log_loss") {
+            Some(loss) => Some(loss) <= self.metrics.get("log_loss"),
+            // One that guesses no better than chance says nothing.
+            None if has_rare_classes => {
+                figures.get("kappa") >= self.metrics.get("kappa")
+                    && figures.get("kappa") > Some(&CHANCE_KAPPA)
+            }
+            None => merit(figures) >= merit(&self.metrics),
+        };
+        let unbeaten = self.baselines.0.iter().filter(|(_, figures)| is_as_good(figures));
         unbeaten.map(|(name, _)| *name).collect()
     }
 }
@@ -131,6 +143,8 @@ pub struct Scoring<'a> {
     rule_column: Option<usize>,
     /// The rows are decisions that this model made, and not another policy's log.
     pub is_served: bool,
+    /// The slot of the class that the next row was answered with, if that was under an earlier threshold.
+    pub served: Option<usize>,
     /// The scorer's class for each of the block's labels, and for each of the model's slots.
     labels: Vec<Option<u32>>,
     slots: Vec<u32>,
@@ -143,6 +157,7 @@ impl<'a> Scoring<'a> {
             block,
             rule_column,
             is_served: false,
+            served: None,
             labels: vec![None; block.classes.len()],
             slots: Vec::new(),
         }
@@ -157,7 +172,7 @@ impl<'a> Scoring<'a> {
 impl Scorer {
     pub fn new(spec: &Spec) -> Self {
         let by_task = match spec.task {
-            Task::Classify => ByTask::Classes(classes::ClassScorer::new(spec.positive.as_deref())),
+            Task::Classify => ByTask::Classes(classes::ClassScorer::new(spec)),
             Task::Regress => ByTask::Values(values::ValueScorer::default()),
             Task::Decide => ByTask::Rewards(Box::default()),
             Task::Multilabel => ByTask::Labels(Default::default()),
@@ -187,6 +202,13 @@ impl Scorer {
             }
             (ByTask::Structure(scorer), _) => scorer.score(scoring, row, weight, &cursor.prediction),
             (_, None) => {}
+        }
+    }
+
+    /// Call it when the spec's threshold or positive class has changed.
+    pub fn follow(&mut self, spec: &Spec) {
+        if let ByTask::Classes(scorer) = &mut self.by_task {
+            scorer.cutoff = crate::cutoff::Cutoff::of(spec);
         }
     }
 

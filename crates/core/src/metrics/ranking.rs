@@ -1,4 +1,4 @@
-//! ROC AUC and PR-AUC in constant memory, from a histogram of probabilities.
+//! ROC AUC, PR-AUC and calibration in constant memory, from a histogram of probabilities.
 //!
 //! Bins are equally fine near 0 and near 1, about 1% wide, which puts ROC AUC within about 0.001.
 
@@ -38,6 +38,14 @@ impl Default for Ranking {
     }
 }
 
+/// The probability that a bin stands for.
+fn middle_of(bin: usize) -> f64 {
+    let (from_middle, step) =
+        (if bin < HALF { HALF - 1 - bin } else { bin - HALF }, 1 << (52 - FRACTION_BITS));
+    let from_edge = f64::from_bits(0.5f64.to_bits() - from_middle as u64 * step + step / 2).min(0.5);
+    if bin < HALF { from_edge } else { 1.0 - from_edge }
+}
+
 impl Ranking {
     #[inline(always)]
     pub fn add(&mut self, probability: f64, of_class: bool, weight: f64) {
@@ -48,6 +56,24 @@ impl Ranking {
         let bin =
             std::hint::select_unpredictable(probability > 0.5, HALF + from_middle, HALF - 1 - from_middle);
         self.bins[bin][usize::from(of_class)] += weight;
+    }
+
+    /// How many of the class were expected for each that came; and the mean gap between chance and outcome,
+    /// with the chances in groups that each span a doubling.
+    pub fn calibration(&self, for_other: bool) -> (f64, f64) {
+        let (mut expected, mut came, mut gap, mut total) = (0.0, 0.0, 0.0, 0.0);
+        for (group, bins) in self.bins.chunks(1 << FRACTION_BITS).enumerate() {
+            let mut excess = 0.0;
+            for (bin, &[others, own]) in (group << FRACTION_BITS..).zip(bins) {
+                let (chance, outcome) =
+                    if for_other { (1.0 - middle_of(bin), others) } else { (middle_of(bin), own) };
+                expected += chance * (others + own);
+                excess += chance * (others + own) - outcome;
+                (came, total) = (came + outcome, total + others + own);
+            }
+            gap += f64::abs(excess);
+        }
+        (expected / came, gap / total)
     }
 
     /// The same as [`areas`](Self::areas), when a high score stands for whichever class is asked about.

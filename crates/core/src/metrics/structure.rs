@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::classes::is_usual_positive;
 use super::ranking::Ranking;
 use super::{Named, Scores, Scoring, Totals, Window, ratio};
+use crate::cutoff::is_usual_positive;
 use crate::learner::Prediction;
 use crate::spec::{MAX_CLASSES, Task};
 

@@ -176,6 +176,11 @@ impl Model {
         &self.state.names.classes
     }
 
+    /// How many columns and classes have slots. When it grows, cursors that did not see it must be made anew.
+    pub fn slots(&self) -> usize {
+        self.state.names.columns.len() + self.classes().len()
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = codec::to_vec(&self.state);
         match &self.mind {

@@ -14,7 +14,8 @@ mod wording;
 use eddy_core::batch::{self, Update};
 use eddy_core::learner::Job;
 use eddy_core::metrics::Named;
-use eddy_core::{Batch, Spec, Task, learners};
+use eddy_core::{Batch, Spec, Task};
+use eddy_stream::delay::Delay;
 use serde::Serialize;
 pub use verdict::{Gain, Verdict};
 
@@ -82,12 +83,7 @@ pub struct Harm {
 
 /// The spec under each regime, which takes the settings that it has.
 fn specs(spec: &Spec, updates: [Update; 3]) -> Result<Vec<Spec>, Error> {
-    let under = |update| -> Result<Spec, Error> {
-        let (known, mut spec) =
-            (learners::settings_under(&spec.learner, update)?, Spec { update, ..spec.clone() });
-        spec.settings.retain(|key, _| known.iter().any(|setting| setting.key == key));
-        Ok(spec)
-    };
+    let under = |update| Spec { update, ..spec.clone() }.with_own_settings();
     let specs = updates.into_iter().map(under).collect::<Result<Vec<_>, _>>()?;
     match spec.settings.keys().find(|key| specs.iter().all(|spec| !spec.settings.contains_key(*key))) {
         Some(key) => {
@@ -129,6 +125,22 @@ fn labelled_events<const N: usize>(source: &Source, places: [usize; N]) -> Resul
     Ok(events)
 }
 
+/// How many labelled events beyond the first `fitted` are predicted before that many have been learned.
+fn awaited(source: &Source, fitted: usize) -> Result<usize, Error> {
+    let Some(mut delay) = Delay::of(&source.spec)? else { return Ok(0) };
+    let (mut predicted, mut learned) = (0usize, 0);
+    Injector::new(source, &[], 0)?.run(&[], |Piece { clean, .. }| {
+        if learned < fitted {
+            for (row, due) in delay.schedule(&clean.block).labels_before_each().enumerate() {
+                learned += due;
+                predicted += usize::from(learned < fitted && is_labelled(&clean.block, row));
+            }
+        }
+        Ok(())
+    })?;
+    Ok(predicted.saturating_sub(fitted))
+}
+
 pub fn run(
     source: &Source,
     census: &Census,
@@ -144,10 +156,18 @@ pub fn run(
     }
     let (frozen, refit) = schedule.settle(spec, census.labelled)?;
     let specs = specs(spec, [Update::Frozen(frozen), Update::Refit(refit), Update::Online])?;
-    let grid = Grid::new(frozen.max(refit), census.labelled);
+    let awaited = awaited(source, frozen.max(refit))?;
+    if census.labelled < frozen.max(refit) + awaited + FEWEST_SCORED {
+        let cause =
+            format!("the stream ends before the labels of the first {} events have come", frozen.max(refit));
+        return Err(Error::Unusable(cause));
+    }
+    let grid = Grid::new(frozen.max(refit), awaited, census.labelled);
     let [start, length] = [BURST.0, BURST.1].map(|share| (share * grid.scored as f64) as usize);
-    let [scored_after, first, last] =
-        labelled_events(source, [0, start + 1, start + length].map(|place| grid.unscored - 1 + place))?;
+    let [scored_after, first, last] = labelled_events(
+        source,
+        [0, start + 1, start + length].map(|place| grid.unscored + awaited - 1 + place),
+    )?;
     let fault: Fault = format!("flipped:{first}-{last}").parse().map_err(Error::Unusable)?;
 
     let mut runners = specs.iter().map(|spec| Runner::new(spec, grid)).collect::<Result<Vec<_>, _>>()?;
@@ -172,7 +192,8 @@ pub fn run(
         },
     )?;
 
-    let scores: Vec<_> = runners[..REGIMES.len()].iter().map(|runner| runner.scorer.overall()).collect();
+    let scores: Vec<_> =
+        runners[..REGIMES.len()].iter().map(|runner| runner.tally.scorer.overall()).collect();
     let regimes = (0..REGIMES.len()).map(|at| {
         let runner = &runners[at];
         let regime = Regime {
@@ -199,7 +220,11 @@ pub fn run(
         baselines: scores[0].baselines.clone(),
         unbeaten,
         burst: (first, last),
-        verdict: Verdict::of([0, 1, 2, 3].map(|at| &runners[at].stretches[..]), spec.task, (frozen, refit)),
+        verdict: Verdict::of(
+            [0, 1, 2, 3].map(|at| &runners[at].tally.stretches[..]),
+            spec.task,
+            (frozen, refit),
+        ),
         spec: spec.clone(),
     })
 }

@@ -7,12 +7,13 @@
 //! | `run` | Takes the stream through a guarded model, an unguarded one and one that sees no fault |
 //! | `measure` | What came of it |
 //! | `expect` | Holds that to the expectations, and blesses a replay test |
-//! | `rehearse` | The same drill on a server |
+//! | `rehearse`, `manual` | The same drill on a server; and with the repair left to a team |
 //! | `junit`, `page`, `chart` | The reports |
 
 mod chart;
 mod expect;
 mod junit;
+mod manual;
 mod measure;
 mod page;
 mod rehearse;

@@ -128,11 +128,7 @@ fn verdicts(report: &Report) -> impl PartialEq {
 }
 
 /// The fingerprint of a model that is never shown `left_out`.
-pub fn never_having_seen(
-    left_out: &EventSet,
-    injector: &Injector,
-    spec: &Spec,
-) -> Result<Fingerprint, Error> {
+fn never_having_seen(left_out: &EventSet, injector: &Injector, spec: &Spec) -> Result<Fingerprint, Error> {
     let (mut model, mut events) = (Model::new(spec)?, 1..);
     injector.run(&[], |piece| {
         let mut cursor = model.cursor(&piece.faulty);

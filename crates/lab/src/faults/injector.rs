@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eddy_core::block::{Place, Rejection};
+use eddy_core::block::Place;
 use eddy_core::spec::MAX_MAGNITUDE;
 use eddy_core::{Batch, Block, Kind as Role, Layout, Spec};
 use eddy_formats::{resolve_column, write};
@@ -127,42 +127,21 @@ impl Plan {
 
 /// Adds a row of `from` to `out`, which has the same layout.
 fn push(out: &mut Block, from: &Block, row: usize, edits: &Edits) {
-    if let Some(rejection) = from.rejection(row) {
-        out.rejections.push(Rejection { row: out.rows(), ..rejection.clone() });
-    }
-    let (start, target) = (out.numbers.len(), from.layout.target());
-    out.numbers.extend(from.numbers_of(row));
-    let label =
-        from.target(row).filter(|_| from.layout.classes).map(|class| from.classes[class as usize].as_bytes());
-    let mut class_of = |label: &[u8]| {
-        let known = out.classes.iter().position(|class| class.as_bytes() == label);
-        known.unwrap_or_else(|| {
-            out.classes.push(String::from_utf8_lossy(label).into());
-            out.classes.len() - 1
-        }) as f64
-    };
-    out.numbers[start + target] = label.map_or(out.numbers[start + target], &mut class_of);
+    out.push_reworded(from, row, |column| {
+        let edit = edits.iter().rfind(|(place, _)| *place == Place::Word(column));
+        edit.map(|(_, cell)| if let Cell::Word(word) = cell { &word[..] } else { b"" })
+    });
+    let (row, width) = (out.rows() - 1, out.layout.numbers.len());
     for (place, cell) in edits {
         let &Place::Number(column) = place else { continue };
-        out.numbers[start + column] = match cell {
-            Cell::Missing => f64::NAN,
-            Cell::Number(number) => number.clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE) + 0.0,
-            Cell::Word(label) => class_of(label),
-        };
+        match cell {
+            Cell::Missing => out.numbers[row * width + column] = f64::NAN,
+            Cell::Number(number) => {
+                out.numbers[row * width + column] = number.clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE) + 0.0
+            }
+            Cell::Word(label) => out.set_target(row, &String::from_utf8_lossy(label)),
+        }
     }
-    for column in 0..from.layout.words.len() {
-        out.words.push(match edits.iter().rfind(|(place, _)| *place == Place::Word(column)) {
-            None => from.word(row, column),
-            Some((_, Cell::Word(word))) => word,
-            Some(_) => b"",
-        });
-    }
-    out.copy_uncolumned(from, row);
-    out.close_row();
-}
-
-pub(crate) fn copy_row(out: &mut Block, from: &Block, row: usize) {
-    push(out, from, row, &Edits::new());
 }
 
 impl Piece {

@@ -11,7 +11,6 @@ use eddy_core::spec::Setting;
 use eddy_stream::{Condition, EventSet};
 use serde::{Deserialize, Deserializer};
 
-pub(crate) use injector::copy_row;
 pub use injector::{Injector, Piece};
 
 eddy_core::named_enum! {

@@ -19,6 +19,7 @@ pub const SCENARIO: Scenario = Scenario {
         "churned",
     ],
     row,
+    options: Default::default,
 };
 
 const PLANS: [(f64, (&str, f64)); 3] = [(5.0, ("basic", 5.0)), (3.0, ("plus", 9.0)), (2.0, ("family", 15.0))];

@@ -9,6 +9,7 @@ pub const SCENARIO: Scenario = Scenario {
     question: "Which customers are alike?",
     columns: &["age", "visits", "basket", "discount_share", "weekend_share", "channel", "segment"],
     row,
+    options: Default::default,
 };
 
 #[derive(Clone, Copy)]

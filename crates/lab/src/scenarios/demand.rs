@@ -14,6 +14,7 @@ pub const SCENARIO: Scenario = Scenario {
     question: "How many units will sell this hour?",
     columns: &["time", "price", "promotion", "temperature", "units"],
     row,
+    options: Default::default,
 };
 
 fn row(random: &mut Random, index: u64) -> Row {

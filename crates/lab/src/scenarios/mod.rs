@@ -3,6 +3,7 @@
 mod churn;
 mod customers;
 mod demand;
+pub mod fraud;
 mod orders;
 mod tickets;
 
@@ -17,10 +18,18 @@ pub struct Scenario {
     /// The last is the target.
     pub columns: &'static [&'static str],
     row: fn(&mut Random, u64) -> Row,
+    /// How its columns are to be read, where that cannot be guessed.
+    pub options: fn() -> eddy_core::spec::Options,
 }
 
-pub const ALL: &[Scenario] =
-    &[orders::SCENARIO, churn::SCENARIO, demand::SCENARIO, tickets::SCENARIO, customers::SCENARIO];
+pub const ALL: &[Scenario] = &[
+    orders::SCENARIO,
+    churn::SCENARIO,
+    demand::SCENARIO,
+    tickets::SCENARIO,
+    customers::SCENARIO,
+    fraud::SCENARIO,
+];
 
 impl Scenario {
     pub fn named(name: &str) -> Result<&'static Self, String> {

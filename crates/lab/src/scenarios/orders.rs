@@ -20,6 +20,7 @@ pub const SCENARIO: Scenario = Scenario {
         "returned",
     ],
     row,
+    options: Default::default,
 };
 
 const SOURCES: [(f64, &str); 5] =

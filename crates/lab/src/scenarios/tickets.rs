@@ -9,6 +9,7 @@ pub const SCENARIO: Scenario = Scenario {
     question: "Which team should get this ticket?",
     columns: &["channel", "message", "team"],
     row,
+    options: Default::default,
 };
 
 const LABELLED: f64 = 0.02;

@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use split::Split;
 
 use crate::Error;
-use crate::faults::copy_row;
+
 use crate::random::Random;
 use crate::source::Source;
 use split::Fold;
@@ -84,7 +84,7 @@ impl Gathering {
         if self.0.last().is_none_or(|last| last.rows() == BLOCK_ROWS || last.layout != from.layout) {
             self.0.push(Block { layout: from.layout.clone(), ..Block::default() });
         }
-        self.0.last_mut().into_iter().for_each(|block| copy_row(block, from, row));
+        self.0.last_mut().into_iter().for_each(|block| block.push_row(from, row));
     }
 }
 

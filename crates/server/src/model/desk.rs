@@ -182,6 +182,13 @@ impl Desk {
         let _ = keeper.with(|windows, _| windows.let_go(closed, unrewarded));
     }
 
+    /// Lets go of the windows' files, and keeps them from being opened again while the result is held.
+    pub fn close(&self) -> impl Sized {
+        let mut keeper = lock(&self.keeper);
+        keeper.windows.take().map(|mut windows| windows.sync().and_then(|()| windows.save_counts()));
+        keeper
+    }
+
     pub async fn stop(&self) {
         self.jobs.stop().await;
     }

@@ -3,22 +3,23 @@
 //! After a failure nobody knows what is on disk, so nothing of that group is acknowledged and the
 //! model is opened afresh. Predictions go on from the last view meanwhile.
 
-use std::collections::HashSet;
+use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use eddy_core::Batch;
+
 use eddy_core::view::Views;
-use eddy_formats::{Parser, Purpose};
+
 use eddy_store::ModelDir;
-use eddy_stream::delivery::Id;
+use eddy_stream::erase::{Erase, Receipt};
 use eddy_stream::{Access, Retention, StoredModel};
 
-use super::ids::Ids;
 use super::news::News;
 use super::queue::{Inbox, TICK};
+use super::rows::Reasons;
+use super::traffic::Counters;
 use super::{Counts, DiskWatch, Event, Reply, Shared, View, Waiting};
 use crate::problem::Problem;
 
@@ -27,6 +28,8 @@ const REOPEN_AFTER: Duration = Duration::from_secs(1);
 const FRAME_BYTES: usize = 4 << 20;
 /// A backlog of closed windows gives way to requests this often.
 const CLOSING_AT_ONCE: Duration = Duration::from_millis(50);
+/// After a start no label window closes for this long, or for its own length, so that senders can retry.
+const GRACE: Duration = Duration::from_secs(600);
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 
 /// Sends a reply, given how the group's sync went.
@@ -36,6 +39,8 @@ type Work = Box<dyn FnOnce(Result<&mut Open, Problem>) -> (Ack, Option<Problem>)
 
 pub enum Job {
     Event(Event, Reply<Counts>),
+    Label(Event, Reply<Counts>),
+    Erase(Erase, Reply<Receipt>),
     Task { adds_events: bool, work: Work },
     Lend(Reply<()>),
 }
@@ -62,42 +67,43 @@ impl Job {
 /// All that is dropped at a failure.
 pub struct Open {
     pub stored: StoredModel,
-    pub ids: Ids,
-    pub parser: Parser,
-    pub batch: Batch,
-    pub threads: usize,
-    /// Of events that were learned, not learned, rejected and duplicates.
-    pub counters: [prometheus::Counter; 4],
+    counters: Counters,
 }
 
 impl Open {
-    fn new(mut stored: StoredModel, shared: &Shared) -> Result<Self, Problem> {
+    fn new(mut stored: StoredModel, shared: &Shared, waiting: &Waiting) -> Result<Self, Problem> {
         let (settings, kept) = (&shared.settings, stored.ledger().retention);
         stored.set_retention(Retention {
             max_age: settings.keep_for.map_or(kept.max_age, |age| age.0),
             max_bytes: settings.keep_size.map_or(kept.max_bytes, |size| size.0),
         })?;
-        let counter = |outcome| shared.metrics.counter("eddy_events_total", &[stored.name(), outcome]);
-        Ok(Self {
-            ids: Ids::of(&stored)?,
-            parser: Parser::of_json_lines(Arc::new(stored.ledger().spec.clone()), Purpose::Learn),
-            batch: Batch::default(),
-            threads: settings.threads,
-            counters: ["learned", "unlearned", "rejected", "duplicate"].map(counter),
-            stored,
-        })
+        if let Waiting::Predictions(joins) = waiting {
+            stored.share_waitlist(joins.waitlist.clone());
+        }
+        let counters = Counters::new(&shared.metrics, stored.name(), stored.ledger().spec.bandit.is_some());
+        Ok(Self { stored, counters })
     }
 }
 
 /// The work of one group.
 #[derive(Default)]
 struct Group {
-    /// Plain events and late labels, each for a frame of its own.
-    waiting: [Vec<(Event, Reply<Counts>)>; 2],
-    ids: HashSet<Id>,
+    /// Each for a frame of its own.
+    events: (Vec<Event>, Vec<Reply<Counts>>),
+    labels: (Vec<Event>, Vec<Reply<Counts>>),
     bytes: usize,
     acks: Vec<Ack>,
-    answered_joins: Vec<Id>,
+}
+
+impl Group {
+    fn add(
+        (waiting, bytes): (&mut (Vec<Event>, Vec<Reply<Counts>>), &mut usize),
+        event: Event,
+        reply: Reply<Counts>,
+    ) {
+        *bytes += event.line.len();
+        waiting.extend([(event, reply)]);
+    }
 }
 
 pub struct Learner {
@@ -111,6 +117,8 @@ pub struct Learner {
     disk: DiskWatch,
     /// The newest version that other processes can read, and since when.
     published: (u64, Instant),
+    started: Instant,
+    tend_at: Instant,
 }
 
 impl Learner {
@@ -123,7 +131,7 @@ impl Learner {
     ) -> Result<Self, Problem> {
         let (news, published) =
             (News::new(&stored, shared), (stored.ledger().newest().number, Instant::now()));
-        let (open, dir, shared) = (Ok(Open::new(stored, shared)?), dir.clone(), shared.clone());
+        let (open, dir, shared) = (Ok(Open::new(stored, shared, &waiting)?), dir.clone(), shared.clone());
         Ok(Self {
             open,
             dir,
@@ -134,6 +142,8 @@ impl Learner {
             news,
             disk: DiskWatch::default(),
             published,
+            started: Instant::now(),
+            tend_at: Instant::now(),
         })
     }
 
@@ -190,21 +200,26 @@ impl Learner {
             && self.open.as_ref().is_err_and(|(_, since)| since.elapsed() > REOPEN_AFTER)
             && !self.dir.is_locked()
         {
-            let stored = StoredModel::open(&self.dir, Access::Write).map_err(Problem::from);
-            match stored.and_then(|stored| Open::new(stored, &self.shared)) {
-                Ok(open) => (self.open, has_changed) = (Ok(open), true),
-                Err(problem) => self.fail(problem),
-            }
+            has_changed |= self.reopen();
         }
         let started = Instant::now();
         let closed = room.is_ok().then(|| self.close_windows()).flatten();
-        let has_backlog = closed.is_some() && started.elapsed() >= CLOSING_AT_ONCE;
-        let (mut group, mut borrowers) = (Group::default(), Vec::new());
+        let mut has_backlog = closed.is_some() && started.elapsed() >= CLOSING_AT_ONCE;
+        let (mut group, mut borrowers, mut erasures) = (Group::default(), Vec::new(), Vec::new());
         for job in jobs {
+            if group.bytes > FRAME_BYTES {
+                self.learn_waiting(&mut group);
+            }
             match (job, room.clone()) {
                 (Job::Lend(reply), _) => borrowers.push(reply),
-                (Job::Event(_, reply), Err(full)) => drop(reply.send(Err(full))),
-                (Job::Event(event, reply), Ok(())) => self.add(&mut group, event, reply),
+                (Job::Event(_, reply) | Job::Label(_, reply), Err(full)) => drop(reply.send(Err(full))),
+                (Job::Event(event, reply), Ok(())) => {
+                    Group::add((&mut group.events, &mut group.bytes), event, reply)
+                }
+                (Job::Label(label, reply), Ok(())) => {
+                    Group::add((&mut group.labels, &mut group.bytes), label, reply)
+                }
+                (Job::Erase(order, reply), room) => erasures.push((order, reply, room)),
                 (Job::Task { adds_events, work }, room) => {
                     self.learn_waiting(&mut group);
                     let (ack, failure) =
@@ -215,18 +230,21 @@ impl Learner {
             }
         }
         self.learn_waiting(&mut group);
+        if room.is_ok() && self.open.is_ok() {
+            let (has_news, has_more) = self.tend();
+            (has_changed, has_backlog) = (has_changed | has_news, has_backlog | has_more);
+        }
         let synced = if has_changed || closed.is_some() { self.sync_and_show() } else { Ok(()) };
-        match (&self.waiting, closed) {
-            _ if synced.is_err() => {}
-            (Waiting::Predictions(joins), _) if !group.answered_joins.is_empty() => {
-                joins.close(group.answered_joins)
-            }
-            (Waiting::Decisions(desk), Some((end, unrewarded))) => desk.let_go(end, unrewarded),
-            _ => {}
+        if let (Waiting::Decisions(desk), Some((end, unrewarded)), Ok(())) = (&self.waiting, closed, &synced)
+        {
+            desk.let_go(end, unrewarded);
         }
         let is_writable = room.is_ok() && self.open.is_ok();
         self.news.tell(self.open.as_mut().ok().map(|open| &mut open.stored), is_writable, &self.shared);
         group.acks.into_iter().for_each(|ack| ack(synced.clone()));
+        for (order, reply, room) in erasures {
+            let _ = reply.send(room.and_then(|()| self.erase(&order)));
+        }
         if !borrowers.is_empty() {
             let committed = self.attempt(|open| Ok(open.stored.commit()?));
             self.open = Err((
@@ -237,64 +255,80 @@ impl Learner {
         } else if is_writable {
             self.keep_house();
         }
-        match self.view.spec().bandit {
+        let spec = self.view.spec();
+        match spec.bandit.map(|terms| terms.reward_window).or(spec.label_window) {
             _ if has_backlog => Duration::ZERO,
-            Some(terms) => (terms.reward_window.unsigned_abs() / 4).clamp(Duration::from_millis(5), TICK),
+            Some(window) => (window.unsigned_abs() / 4).clamp(Duration::from_millis(5), TICK),
             None => TICK,
         }
     }
 
-    fn add(&mut self, group: &mut Group, event: Event, reply: Reply<Counts>) {
-        // Whether the first try counts is known only once it has been read.
-        if event.id.is_some_and(|id| !group.ids.insert(id)) || group.bytes > FRAME_BYTES {
-            self.learn_waiting(group);
-            group.ids.extend(event.id);
-        }
-        group.bytes += event.line.len();
-        match self.opened() {
-            Ok(open) if event.id.is_some_and(|id| open.ids.lines(&id).is_some()) => {
-                let counts = Counts { duplicates: 1, ..Counts::default() };
-                open.count(&counts);
-                group.answered_joins.extend(event.joined.and(event.id));
-                group.acks.push(ack(reply, Ok(counts)));
-            }
-            Ok(_) if event.line.is_empty() => {
-                let detail =
-                    "no prediction with this id is waiting: none was made, or its label window has passed";
-                drop(reply.send(Err(Problem::new(StatusCode::NOT_FOUND, detail))));
-            }
-            Ok(_) => group.waiting[usize::from(event.joined.is_some())].push((event, reply)),
-            Err(problem) => drop(reply.send(Err(problem))),
-        }
-    }
-
     fn learn_waiting(&mut self, group: &mut Group) {
-        group.ids.clear();
         group.bytes = 0;
-        for waiting in std::mem::take(&mut group.waiting).into_iter().filter(|waiting| !waiting.is_empty()) {
-            let (events, replies): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-            let joins: Vec<_> =
-                events.iter().map(|event| event.id.filter(|_| event.joined.is_some())).collect();
-            match self.attempt(|open| open.learn_events(events)) {
+        for (is_labels, (events, replies)) in
+            [(false, take(&mut group.events)), (true, take(&mut group.labels))]
+        {
+            let learn = |open: &mut Open| match is_labels {
+                true => open.learn_labels(&events),
+                false => Ok(open.learn_events(&events)?.into_iter().map(Ok).collect()),
+            };
+            match if events.is_empty() { Ok(Vec::new()) } else { self.attempt(learn) } {
                 Ok(all) => {
-                    let answered = joins.into_iter().zip(&all).filter(|(_, counts)| counts.rejected == 0);
-                    group.answered_joins.extend(answered.filter_map(|(id, _)| id));
-                    group
-                        .acks
-                        .extend(replies.into_iter().zip(all).map(|(reply, counts)| ack(reply, Ok(counts))));
+                    group.acks.extend(replies.into_iter().zip(all).map(|(reply, counts)| ack(reply, counts)))
                 }
                 Err(problem) => replies.into_iter().for_each(|reply| drop(reply.send(Err(problem.clone())))),
             }
         }
     }
 
+    /// Closes the label windows that are due, and shows the guard what has come to wait. Returns whether
+    /// anything has changed, and whether there is more to do.
+    fn tend(&mut self) -> (bool, bool) {
+        let (window, started) =
+            (self.view.spec().label_window.map(|window| window.unsigned_abs()), self.started);
+        if matches!(self.waiting, Waiting::Decisions(_)) || self.tend_at > Instant::now() {
+            return (false, false);
+        }
+        let tended = self.attempt(|open| {
+            let state = |stored: &StoredModel| (stored.traffic, stored.journal_bytes());
+            let (before, mut reasons) = (state(&open.stored), Reasons::default());
+            let closes = window.is_some_and(|window| started.elapsed() >= window.min(GRACE));
+            let has_more = open.stored.tend(closes, CLOSING_AT_ONCE, &mut reasons)?;
+            reasons.log(open.stored.name());
+            Ok((state(&open.stored) != before, has_more))
+        });
+        let (has_changed, has_more) = tended.unwrap_or_default();
+        self.tend_at = Instant::now() + if has_more { Duration::ZERO } else { CLOSING_AT_ONCE };
+        (has_changed, has_more)
+    }
+
+    fn erase(&mut self, order: &Erase) -> Result<Receipt, Problem> {
+        let closed =
+            (Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the model is being erased from"), Instant::now());
+        order.check(&self.opened()?.stored)?;
+        let stored = std::mem::replace(&mut self.open, Err(closed)).map_err(|(problem, _)| problem)?.stored;
+        let desk = if let Waiting::Decisions(desk) = &self.waiting { Some(desk) } else { None };
+        let receipt = order.carry_out(stored, || desk.map(|desk| desk.close()), eddy_bandit::lines_of_join);
+        self.reopen();
+        self.sync_and_show().and(Ok(receipt?))
+    }
+
+    /// Returns whether it could.
+    fn reopen(&mut self) -> bool {
+        let stored = StoredModel::open(&self.dir, Access::Write).map_err(Problem::from);
+        match stored.and_then(|stored| Open::new(stored, &self.shared, &self.waiting)) {
+            Ok(open) => self.open = Ok(open),
+            Err(problem) => self.fail(problem),
+        }
+        self.open.is_ok()
+    }
+
     fn sync_and_show(&mut self) -> Result<(), Problem> {
-        let (view, mut views) = (self.view.clone(), std::mem::take(&mut self.views));
+        let (view, mut views) = (self.view.clone(), take(&mut self.views));
         self.attempt(|open| {
             open.stored.sync()?;
-            let spec = view.refresh(&mut open.stored, &mut views)?;
-            open.adopt(spec);
-            Ok(())
+            open.counters.follow(open.stored.traffic);
+            view.refresh(&mut open.stored, &mut views)
         })?;
         self.views = views;
         Ok(())

@@ -1,12 +1,13 @@
 //! One open model: a thread that learns, a thread that keeps its joins or windows, and a view that predicts.
 
 mod desk;
-mod ids;
+
 mod joins;
 mod learner;
 mod news;
 mod queue;
 mod rows;
+mod traffic;
 mod view;
 
 use std::path::PathBuf;
@@ -15,13 +16,15 @@ use std::time::{Duration, Instant};
 
 use eddy_store::ModelDir;
 use eddy_stream::StoredModel;
-use eddy_stream::delivery::Id;
+use eddy_stream::admission::Bulk;
+use eddy_stream::erase::{Erase, Receipt};
+use eddy_stream::late::Labelled;
 use tokio::sync::oneshot;
 
 pub use desk::Desk;
-pub use joins::{Join, Joins};
+pub use joins::Joins;
 pub use rows::{Counts, Event};
-pub use view::View;
+pub use view::{Said, View};
 
 use crate::metrics::Metrics;
 use crate::problem::Problem;
@@ -85,7 +88,7 @@ impl Handle {
             Some(_) => {
                 Waiting::Decisions(Desk::start(dir, stored.ledger().windows_closed, view.clone(), shared)?)
             }
-            None => Waiting::Predictions(Joins::start(dir, shared)?),
+            None => Waiting::Predictions(Joins::start(dir, view.clone(), shared)?),
         };
         let learner = Learner::new(stored, dir, shared, view.clone(), waiting.clone())?;
         let jobs = Queue::start(shared.settings.limits.queue, move |jobs| learner.run(&jobs))?;
@@ -120,16 +123,29 @@ impl Handle {
         self.jobs.ask(|reply| Job::Event(event, reply)).await
     }
 
-    pub async fn learn_examples(&self, examples: Vec<(u64, Event)>) -> Result<Counts, Problem> {
+    /// The event's line holds only its targets.
+    pub async fn label(&self, label: Event) -> Result<Counts, Problem> {
+        self.jobs.ask(|reply| Job::Label(label, reply)).await
+    }
+
+    pub async fn label_rows(
+        &self,
+        input: eddy_formats::Input,
+        value: Option<String>,
+    ) -> Result<Labelled, Problem> {
+        self.task(true, move |open| Ok(open.stored.label(input, value.as_deref(), &mut ())?)).await
+    }
+
+    pub async fn erase(&self, order: Erase) -> Result<Receipt, Problem> {
+        self.jobs.ask(|reply| Job::Erase(order, reply)).await
+    }
+
+    pub async fn learn_examples(&self, examples: (Vec<u64>, Vec<Event>)) -> Result<Counts, Problem> {
         self.task(true, move |open| open.learn_examples(examples)).await
     }
 
-    pub async fn learn_rows(
-        &self,
-        input: eddy_formats::Input,
-        ids: Option<[Id; 2]>,
-    ) -> Result<Counts, Problem> {
-        self.task(true, move |open| open.learn_rows(input, ids)).await
+    pub async fn learn_rows(&self, input: eddy_formats::Input, bulk: Bulk) -> Result<Counts, Problem> {
+        self.task(true, move |open| open.learn_rows(input, bulk)).await
     }
 
     /// Runs `work` between events, and returns once what it did is on disk.

@@ -86,7 +86,7 @@ impl News {
             for outcome in outcomes.into_iter().flatten() {
                 shared.metrics.counter("eddy_incidents_total", &[&self.name, outcome.name()]).inc();
             }
-            let report = IncidentReport::from(incident);
+            let report = IncidentReport::of(&self.name, incident);
             let text = eddy_stream::text::incident(&report);
             tracing::warn!(model = self.name, "{}", eddy_formats::write::printable(&text));
             shared.webhook.iter().for_each(|webhook| webhook.post(&self.name, &text, &report));
@@ -121,7 +121,9 @@ impl News {
             tracing::info!(model = self.name, by = entry.by, reason = entry.reason, "{}", entry.action);
             let by = if entry.by == "guard" { "guard" } else { "operator" };
             match entry.action.as_str() {
-                "quarantine" => shared.metrics.counter("eddy_quarantines_total", &[&self.name, by]).inc(),
+                "quarantine" | "block" => {
+                    shared.metrics.counter("eddy_quarantines_total", &[&self.name, by]).inc()
+                }
                 "rollback" => shared.metrics.counter("eddy_rollbacks_total", &[&self.name]).inc(),
                 _ => {}
             }
@@ -147,6 +149,8 @@ impl News {
             ),
             ("eddy_journal_bytes", stored.journal_bytes() as f64),
             ("eddy_repair_horizon_seconds", age(ledger.base.place.time)),
+            ("eddy_paused", f64::from(u8::from(ledger.pause().is_some()))),
+            ("eddy_blocks", ledger.in_force().filter(|one| one.block().is_some()).count() as f64),
             ("eddy_holding", f64::from(u8::from(guard.held_version().is_some()))),
         ] {
             shared.metrics.set(metric, &[name], value);

@@ -65,11 +65,6 @@ impl<T: Send + 'static> Queue<T> {
         answer.await.map_err(|_| Problem::stopped())?
     }
 
-    /// Waits for room, so it is not for the runtime's threads.
-    pub fn tell(&self, job: T) {
-        let _ = self.sender.send(Some(job));
-    }
-
     pub async fn stop(&self) {
         let Self { sender, thread, .. } = self.clone();
         let stopped = blocking(move || {

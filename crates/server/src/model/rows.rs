@@ -1,15 +1,14 @@
-//! Learns what has been posted: many single events as one frame, or one request's rows.
+//! Learns what has been posted: many single events or labels as one frame, or one request's rows.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
 use eddy_bandit::Closing;
-use eddy_core::Spec;
-use eddy_core::spec::MAX_CLASSES;
-use eddy_formats::{Chunk, Input, Parser, Purpose};
-use eddy_stream::Observer;
-use eddy_stream::delivery::{Delivery, Id, Joined};
+use eddy_formats::Input;
+use eddy_stream::admission::{Bulk, Fate};
+use eddy_stream::delivery::Id;
+use eddy_stream::joins::Receipt;
+use eddy_stream::{Observer, Traffic};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -23,7 +22,6 @@ pub struct Event {
     /// A line of JSON, with its line end.
     pub line: Vec<u8>,
     pub id: Option<Id>,
-    pub joined: Option<Joined>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -44,6 +42,9 @@ pub struct Counts {
     pub rejected: u64,
     /// Events, or lines of many rows, that were passed over since they had come before under this id.
     pub duplicates: u64,
+    /// Rows that now wait for their labels or their windows, and labels for those that were waiting.
+    pub waiting: u64,
+    pub labels: u64,
     /// The first 1,000.
     pub rejections: Vec<Rejection>,
 }
@@ -59,149 +60,114 @@ impl Observer for Counts {
 
 /// Unlike [`Counts`], it keeps every rejection.
 #[derive(Default)]
-struct Reasons(Vec<(u64, String)>);
+pub struct Reasons(BTreeMap<u64, String>);
 
 impl Observer for Reasons {
     fn rejected(&mut self, event: u64, _: Option<u64>, reason: &str) {
-        self.0.push((event, reason.into()));
+        self.0.insert(event, reason.into());
     }
 }
 
-impl Open {
-    pub fn adopt(&mut self, spec: Arc<Spec>) {
-        if !Arc::ptr_eq(self.parser.spec(), &spec) {
-            self.parser = Parser::of_json_lines(spec, Purpose::Learn);
+impl Reasons {
+    fn counts(&self, fate: Fate, is_learned: bool) -> Counts {
+        let mut counts = Counts::default();
+        match fate {
+            Fate::Waits => counts.waiting = 1,
+            Fate::Label => counts.labels = 1,
+            Fate::Duplicate => counts.duplicates = 1,
+            Fate::Event(event) => {
+                (counts.events, counts.last_event) = (1, Some(event));
+                match self.0.get(&event) {
+                    Some(reason) => counts.rejected(event, None, reason),
+                    None => counts.learned = is_learned.into(),
+                }
+            }
         }
+        counts
     }
 
-    /// The events must have no id in common, and either all be late labels or none.
-    pub fn learn_events(&mut self, events: Vec<Event>) -> Result<Vec<Counts>, Problem> {
-        self.parser.follow(&self.stored.ledger().spec);
-        let lines = events.iter().map(|event| &event.line[..]).collect::<Vec<_>>().concat();
-        self.parser.parse(&Chunk::of(&lines, 1), &mut self.batch.block);
-        self.batch.tokenise();
-        let block = &self.batch.block;
-        assert_eq!(block.rows(), events.len(), "each event is one line");
-        // A rejected event may be put right and sent again under its id.
-        let model = self.stored.model()?;
-        let (classes, teaching): (_, Vec<_>) =
-            (model.classes(), (0..block.rows()).map(|row| model.teaches(block, row)).collect());
-        let is_one_too_many = |row| {
-            classes.len() == MAX_CLASSES
-                && block.layout.classes
-                && block.target(row).is_some_and(|label| !classes.contains(&block.classes[label as usize]))
-        };
-        let taken = events
-            .iter()
-            .enumerate()
-            .filter(|&(row, _)| block.rejection(row).is_none() && !is_one_too_many(row));
-        let ids: Vec<_> = taken.filter_map(|(_, event)| Some((event.id?, u64::MAX))).collect();
-        let joined: Vec<_> = events.into_iter().filter_map(|event| event.joined).collect();
-        let (before, has_joins, mut reasons) =
-            (self.stored.ledger().tally.events, !joined.is_empty(), Reasons::default());
-        self.stored.deliver(
-            &self.batch,
-            Delivery { ids: ids.clone(), joined, windows_closed: 0 },
-            &mut reasons,
-        )?;
-        ids.into_iter().for_each(|(id, lines)| self.ids.insert(id, lines, before));
+    /// For those that no request is told of.
+    pub fn log(&self, model: &str) {
+        if let Some(reason) = self.0.values().next().map(|reason| eddy_formats::write::printable(reason)) {
+            tracing::warn!(model, "{} closed windows are rejected, the first because {reason}", self.0.len());
+        }
+    }
+}
 
-        let is_left_out = |event| {
-            has_joins && self.stored.ledger().in_force().any(|quarantine| quarantine.events.contains(event))
-        };
-        let mut reasons = reasons.0.into_iter().peekable();
-        let counts = (0..block.rows()).zip(before + 1..).map(|(row, event)| {
-            let mut counts = Counts { events: 1, last_event: Some(event), ..Counts::default() };
-            match reasons.next_if(|(rejected, _)| *rejected == event) {
-                Some((_, reason)) => counts.rejected(event, None, &reason),
-                None => counts.learned = u64::from(teaching[row] && !is_left_out(event)),
+fn joined_lines(events: &[Event]) -> Vec<u8> {
+    events.iter().map(|event| &event.line[..]).collect::<Vec<_>>().concat()
+}
+
+impl Open {
+    pub fn learn_events(&mut self, events: &[Event]) -> Result<Vec<Counts>, Problem> {
+        let (ids, mut reasons): (Vec<_>, _) =
+            (events.iter().map(|event| event.id).collect(), Reasons::default());
+        let fates = self.stored.admit_lines(&joined_lines(events), &ids, &mut reasons)?;
+        Ok(fates.into_iter().map(|(fate, is_learned)| reasons.counts(fate, is_learned)).collect())
+    }
+
+    /// Each line holds only targets.
+    pub fn learn_labels(&mut self, labels: &[Event]) -> Result<Vec<Result<Counts, Problem>>, Problem> {
+        let (read, mut reasons) = (self.stored.read_labels(&joined_lines(labels)), Reasons::default());
+        let usable = labels.iter().zip(&read).filter_map(|(event, label)| event.id.zip(label.clone().ok()));
+        let mut event = self.stored.ledger().tally.events;
+        let mut receipts = self.stored.take_labels(usable.collect(), &mut reasons)?.into_iter();
+        self.stored.take_version_if_due()?;
+        let ledger = self.stored.ledger();
+        let counts = read.into_iter().map(|label| {
+            label.map_err(|reason| Problem::unusable(format!("the label is rejected: {reason}")))?;
+            match receipts.next() {
+                Some(Receipt::Accepted) if ledger.spec.label_window.is_some() => {
+                    Ok(reasons.counts(Fate::Label, false))
+                }
+                Some(Receipt::Accepted) => {
+                    event += 1;
+                    Ok(Counts { labels: 1, ..reasons.counts(Fate::Event(event), !ledger.leaves_out(event)) })
+                }
+                Some(Receipt::Repeated) => Ok(reasons.counts(Fate::Duplicate, false)),
+                Some(Receipt::Late) => {
+                    Err(Problem::new(StatusCode::CONFLICT, "the label is late: its event has been learned"))
+                }
+                _ => Err(Problem::new(
+                    StatusCode::NOT_FOUND,
+                    "no prediction with this id is waiting: none was made, or its label window has passed",
+                )),
             }
-            self.count(&counts);
-            counts
         });
         Ok(counts.collect())
     }
 
     pub fn learn_closed(&mut self, closing: &Closing) -> Result<(), Problem> {
-        let (before, mut counts) = (self.stored.model()?.learned(), Counts::default());
-        closing.learn(&mut self.stored, (&mut self.parser, &mut self.batch), &mut counts)?;
-        if let Some(first) = counts.rejections.first() {
-            let reason = eddy_formats::write::printable(&first.reason);
-            tracing::warn!(
-                model = self.stored.name(),
-                "{} closed decisions are rejected, the first because {reason}",
-                counts.rejected
-            );
-        }
-        // A repair on the way may have taken others out, or put them back.
-        let events = self.batch.block.rows() as u64;
-        let learned = self.stored.model()?.learned().saturating_sub(before).min(events - counts.rejected);
-        self.count(&Counts { events, learned, ..counts });
+        let mut reasons = Reasons::default();
+        closing.learn(&mut self.stored, &mut reasons)?;
+        reasons.log(self.stored.name());
         Ok(())
     }
 
-    /// One request's events, each with its line. Any id may have come before.
-    pub fn learn_examples(&mut self, examples: Vec<(u64, Event)>) -> Result<Counts, Problem> {
-        let (mut total, mut examples) = (Counts::default(), examples.into_iter().peekable());
-        while examples.peek().is_some() {
-            let (mut ids, mut frame) = (HashSet::new(), Vec::new());
-            // A repeated id waits for the next frame, since its first try may yet be rejected.
-            while let Some((line, event)) = examples
-                .next_if(|(_, event)| frame.len() < FRAME_EVENTS && event.id.is_none_or(|id| ids.insert(id)))
-            {
-                match event.id.and_then(|id| self.ids.lines(&id)) {
-                    Some(_) => total.duplicates += 1,
-                    None => frame.push((line, event)),
-                }
-            }
-            let (lines, events): (Vec<_>, Vec<_>) = frame.into_iter().unzip();
-            for (line, counts) in lines.into_iter().zip(self.learn_events(events)?) {
-                (total.events, total.learned, total.last_event) =
-                    (total.events + 1, total.learned + counts.learned, counts.last_event);
-                counts
-                    .rejections
+    /// One request's events, each with the number of its line.
+    pub fn learn_examples(&mut self, (lines, events): (Vec<u64>, Vec<Event>)) -> Result<Counts, Problem> {
+        let mut total = Counts::default();
+        for (lines, events) in lines.chunks(FRAME_EVENTS).zip(events.chunks(FRAME_EVENTS)) {
+            for (&line, one) in lines.iter().zip(self.learn_events(events)?) {
+                (total.events, total.last_event) =
+                    (total.events + one.events, total.last_event.max(one.last_event));
+                (total.learned, total.duplicates) =
+                    (total.learned + one.learned, total.duplicates + one.duplicates);
+                (total.waiting, total.labels) = (total.waiting + one.waiting, total.labels + one.labels);
+                one.rejections
                     .iter()
                     .for_each(|rejection| total.rejected(rejection.event, Some(line), &rejection.reason));
             }
         }
-        self.count(&Counts { duplicates: total.duplicates, ..Counts::default() });
         Ok(total)
     }
 
-    /// `ids` are the request's, and that of it together with the body.
-    pub fn learn_rows(&mut self, input: Input, ids: Option<[Id; 2]>) -> Result<Counts, Problem> {
-        let taken = match ids.map(|ids| ids.map(|id| self.ids.lines(&id))) {
-            Some([Some(_), None]) => {
-                return Err(Problem::new(StatusCode::CONFLICT, "this id has been used for another body"));
-            }
-            Some([_, Some(lines)]) => lines,
-            _ => 0,
-        };
-        let (mut counts, ids) = (Counts::default(), ids.as_slice().as_flattened());
-        let tally =
-            |open: &Self| (open.stored.ledger().tally.events, open.stored.ledger().tally.scorer.scored());
-        let (events_before, scored_before) = tally(self);
-        let (duplicates, lines) = self.stored.deliver_rows(input, (ids, taken), self.threads, &mut counts)?;
-        let (events, scored) = tally(self);
-        ids.iter().filter(|_| lines > 0).for_each(|&id| self.ids.insert(id, lines, events));
-        let last_event = Some(events).filter(|&last| last > events_before);
-        let counts = Counts {
-            events: events - events_before,
-            last_event,
-            learned: scored - scored_before,
-            duplicates,
-            ..counts
-        };
-        self.count(&counts);
-        Ok(counts)
-    }
-
-    pub fn count(&self, counts: &Counts) {
-        let &Counts { events, learned, rejected, duplicates, .. } = counts;
-        for (counter, count) in
-            self.counters.iter().zip([learned, events - learned - rejected, rejected, duplicates])
-        {
-            counter.inc_by(count as f64);
-        }
+    pub fn learn_rows(&mut self, input: Input, bulk: Bulk) -> Result<Counts, Problem> {
+        let (before, mut counts) = (self.stored.traffic, Counts::default());
+        self.stored.admit_rows(input, bulk, &mut counts)?;
+        let Traffic { events, learned, duplicates, waiting, labels, .. } = self.stored.traffic - before;
+        let (last_event, labels) =
+            ((events > 0).then_some(self.stored.ledger().tally.events), labels[Receipt::Accepted as usize]);
+        Ok(Counts { events, last_event, learned, duplicates, waiting, labels, ..counts })
     }
 }

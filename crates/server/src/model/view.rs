@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use eddy_bandit::Server;
+use eddy_core::cutoff::Cutoff;
 use eddy_core::view::Views;
-use eddy_core::{Batch, Model, Spec, Task};
+use eddy_core::{Batch, Model, Spec};
 use eddy_formats::{Chunk, Parser, Purpose};
 use eddy_stream::StoredModel;
-use eddy_stream::delivery::Answer;
+use eddy_stream::delivery::{Answer, Id};
 
 use crate::problem::Problem;
 
@@ -23,7 +24,18 @@ struct Frozen {
     version: u64,
     /// A bandit's share beside the rule.
     rollout: f64,
+    /// Some quarantine may take predictions that wait for their labels.
+    covers_waiting: bool,
     readers: Arc<Readers>,
+}
+
+/// The answer for one line of JSON.
+pub struct Said {
+    pub answer: Answer,
+    pub version: u64,
+    /// That in the model's column of ids.
+    pub id: Option<Id>,
+    pub has_learned: bool,
 }
 
 pub struct View(RwLock<Frozen>);
@@ -35,10 +47,11 @@ fn freeze(
 ) -> Result<Frozen, Problem> {
     let ledger = stored.ledger();
     let (version, rollout) = (ledger.serving_version(), ledger.rollout());
+    let covers_waiting = ledger.in_force().any(|one| one.filter.is_some());
     let readers = readers.filter(|readers| *readers.spec == ledger.spec);
     let readers = readers
         .unwrap_or_else(|| Arc::new(Readers { spec: Arc::new(ledger.spec.clone()), idle: Mutex::default() }));
-    Ok(Frozen { model: views.freeze(stored.serving_model()?), version, rollout, readers })
+    Ok(Frozen { model: views.freeze(stored.serving_model()?), version, rollout, covers_waiting, readers })
 }
 
 impl View {
@@ -54,19 +67,22 @@ impl View {
         self.now().readers.spec.clone()
     }
 
-    /// Returns the spec that it now has.
-    pub fn refresh(&self, stored: &mut StoredModel, views: &mut Views) -> Result<Arc<Spec>, Problem> {
+    pub fn covers_waiting(&self) -> bool {
+        self.now().covers_waiting
+    }
+
+    pub fn refresh(&self, stored: &mut StoredModel, views: &mut Views) -> Result<(), Problem> {
         let fresh = freeze(stored, views, Some(self.now().readers))?;
-        let spec = fresh.readers.spec.clone();
+
         let old = std::mem::replace(&mut *self.0.write().unwrap_or_else(PoisonError::into_inner), fresh);
         // Freeing a model takes a while, so it is done with the lock given up.
         drop(old);
-        Ok(spec)
+        Ok(())
     }
 
     /// Lends the model as it answers now, with the means of reading a request.
     pub fn serve<T>(&self, work: impl FnOnce(&mut Server) -> T) -> T {
-        let Frozen { model, version, rollout, readers } = self.now();
+        let Frozen { model, version, rollout, readers, .. } = self.now();
         let idle = || readers.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reader = idle().pop();
         let (mut parser, mut batch) = reader.unwrap_or_else(|| {
@@ -78,8 +94,7 @@ impl View {
         outcome
     }
 
-    /// The answer for one line of JSON, with its task and the version that gave it.
-    pub fn predict(&self, line: &[u8]) -> Result<(Answer, Task, u64), Problem> {
+    pub fn predict(&self, line: &[u8]) -> Result<Said, Problem> {
         self.serve(|Server { model, version, parser, batch, .. }| {
             parser.parse(&Chunk::of(line, 1), &mut batch.block);
             if let Some(rejection) = batch.block.rejections.first() {
@@ -89,7 +104,12 @@ impl View {
             let mut cursor = model.cursor(batch);
             model.predict(&mut cursor, 0);
             let filled = model.filled(&cursor).map(|(name, value)| (name.into(), value)).collect();
-            Ok((Answer { filled, ..Answer::of(&cursor.prediction, model.classes()) }, model.task(), *version))
+            let answer = Answer {
+                filled,
+                ..Answer::of(&cursor.prediction, model.classes(), &Cutoff::of(parser.spec()))
+            };
+            let id = eddy_stream::ids_in(parser.spec(), &batch.block).and_then(|ids| ids[0]);
+            Ok(Said { answer, version: *version, id, has_learned: model.learned() > 0 })
         })
     }
 }

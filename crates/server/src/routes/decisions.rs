@@ -61,5 +61,5 @@ pub async fn prefer(State(models): App, Name(name): Name, body: Body) -> Result<
     let preference: Preference<&RawValue> = parse(&body)?;
     let line = handle.view.serve(|server| server.line_of(&preference))?;
     let id = preference.id.map(|id| id_of(id.0)).transpose()?;
-    counted(handle.learn(Event { line, id, joined: None }).await?)
+    counted(handle.learn(Event { line, id }).await?)
 }

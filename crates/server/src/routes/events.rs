@@ -9,21 +9,23 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
 use eddy_core::spec::DateOrder;
 use eddy_core::{Kind, Spec, Task, learners};
-use eddy_formats::value::{DecimalMark, is_missing};
+use eddy_formats::value::{DecimalMark, Notation, is_missing};
 use eddy_formats::write::shortened;
 use eddy_formats::{Format, Input, ReadOptions, listed};
-use eddy_stream::delivery::{Answer, Id, Joined};
+use eddy_stream::delivery::{Answer, Id};
+use eddy_stream::late::Labelled;
 use eddy_stream::orders::NumberOrText;
+use eddy_stream::waitlist::{Wait, write_with_members};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
 use super::request::{Name, Query, json, parse, read_bulk, read_small};
 use super::schemas::{Prediction, Target};
-use crate::model::{Counts, Event, Handle, Join};
+use crate::model::{Counts, Event, Handle, Said};
 use crate::models::{Models, blocking};
 use crate::problem::Problem;
 
@@ -75,6 +77,34 @@ pub struct Bulk {
     /// dmy or mdy.
     #[param(value_type = Option<String>)]
     date_order: Option<DateOrder>,
+    /// With a label window: the moment up to which the rows' labels are known, if that is not now.
+    #[param(value_type = Option<String>)]
+    as_of: Option<Timestamp>,
+    /// For labels: the one that every id gets.
+    value: Option<String>,
+}
+
+impl Bulk {
+    /// How to read the body, if it is many rows.
+    fn options(&self, headers: &HeaderMap) -> Result<Option<ReadOptions>, Problem> {
+        if header_text(headers, header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body cannot be compressed"));
+        }
+        let format = self.format.or_else(|| {
+            match header_text(headers, header::CONTENT_TYPE)?.to_ascii_lowercase().split(';').next()?.trim() {
+                "text/csv" => Some(Format::Csv),
+                "text/tab-separated-values" => Some(Format::Tsv),
+                "application/x-ndjson" | "application/jsonl" => Some(Format::JsonLines),
+                _ => None,
+            }
+        });
+        let &Self { decimal, date_order, .. } = self;
+        Ok(format.map(|_| ReadOptions { format, decimal, date_order, ..ReadOptions::default() }))
+    }
+}
+
+fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Option<String> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into())
 }
 
 #[derive(Serialize, ToSchema)]
@@ -108,25 +138,41 @@ pub fn id_of(id: impl ToString) -> Result<Id, Problem> {
     // A caller whose ids are all empty by mistake would have one event learned, and no error.
     Some(id.to_string())
         .filter(|id| !id.is_empty())
-        .map(|id| Id::of(&id))
+        .map(Id::of)
         .ok_or_else(|| Problem::unusable("an `id` cannot be empty"))
 }
 
-/// A line of JSON Lines, so that an event is read just as a file's row is.
-fn line_of(features: &str) -> Result<Vec<u8>, Problem> {
+/// Each a name and its JSON.
+type Members = Vec<(String, String)>;
+
+/// A line of JSON Lines, so that an event is read just as a file's row is. `members` win over features
+/// of their names, as when a whole row was sent with its label still empty.
+fn line_of(features: &str, members: &[(String, String)]) -> Result<Vec<u8>, Problem> {
     if !features.starts_with('{') {
         return Err(Problem::unusable("`features` must be an object"));
     }
+    let (mut line, members): (_, Vec<_>) = (
+        Vec::with_capacity(features.len() + 64),
+        members.iter().map(|(name, json)| (&**name, &**json)).collect(),
+    );
+    write_with_members(&mut line, features, &members);
     // In valid JSON a raw line end is only ever space.
-    Ok(features
-        .bytes()
-        .map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte })
-        .chain(*b"\n")
-        .collect())
+    line.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// The id as the model knows it. With a column of ids, it is also a cell of that column.
+fn id_for(spec: &Spec, id: Option<NumberOrText>) -> Result<(Option<Id>, Members), Problem> {
+    let (Some(column), Some(id)) = (&spec.id, &id) else {
+        return Ok((id.map(id_of).transpose()?, Vec::new()));
+    };
+    let text = id.to_string();
+    Ok((Some(id_of(Notation::default().word(&text))?), vec![(column.clone(), Value::from(text).to_string())]))
 }
 
 /// Many labels come as a list of those that apply, or as an object in which one that is left out is not known.
-fn line_with_labels(spec: &Spec, features: &str, target: &RawValue) -> Result<Vec<u8>, Problem> {
+fn many_targets(spec: &Spec, target: &RawValue) -> Result<Members, Problem> {
     let labels = || spec.columns_of(Kind::Target);
     let given: BTreeMap<String, Value> = match serde_json::from_str::<Vec<String>>(target.get()) {
         Ok(names) => {
@@ -146,19 +192,13 @@ fn line_with_labels(spec: &Spec, features: &str, target: &RawValue) -> Result<Ve
             listed(labels())
         )));
     }
-    let given: Vec<_> =
-        given.into_iter().filter_map(|(name, flag)| Some((name, to_raw_value(&flag).ok()?))).collect();
-    let mut members: BTreeMap<String, &RawValue> =
-        serde_json::from_str(features).map_err(|_| Problem::unusable("`features` must be an object"))?;
-    members.extend(given.iter().map(|(name, flag)| (name.clone(), &**flag)));
-    line_of(&serde_json::to_string(&members).unwrap_or_default())
+    Ok(given.into_iter().map(|(name, flag)| (name, flag.to_string())).collect())
 }
 
-/// `target` wins over a feature of that name, as when a whole row was sent with its label still empty.
-fn labelled_line(handle: &Handle, features: &str, target: &RawValue) -> Result<Vec<u8>, Problem> {
-    let spec = handle.view.spec();
+/// The cells that `target` stands for.
+fn targets(spec: &Spec, target: &RawValue) -> Result<Members, Problem> {
     if spec.task == Task::Multilabel {
-        return line_with_labels(&spec, features, target);
+        return many_targets(spec, target);
     }
     let word = serde_json::from_str::<String>(target.get());
     if target.get().starts_with(['{', '[']) || is_missing(word.as_deref().unwrap_or(target.get()).trim()) {
@@ -166,23 +206,13 @@ fn labelled_line(handle: &Handle, features: &str, target: &RawValue) -> Result<V
             "`target` must be a number, a boolean or a string, and not one that means missing",
         ));
     }
-    let name = spec.target.clone();
-    let key = Value::from(name.as_str()).to_string();
-    if (features.contains(&key) || features.contains('\\'))
-        && let Ok(mut members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(features)
-        && members.insert(name, target).is_some()
-    {
-        return line_of(&serde_json::to_string(&members).unwrap_or_default());
-    }
-    let line = line_of(features)?;
-    let comma: &[u8] = if line[1..].trim_ascii() == b"}" { b"" } else { b"," };
-    Ok([b"{", key.as_bytes(), b":", target.get().as_bytes(), comma, &line[1..]].concat())
+    Ok(vec![(spec.target.clone(), target.get().into())])
 }
 
 /// A request none of whose events could be used has failed.
 pub fn counted(counts: Counts) -> Result<Response, Problem> {
     match counts.rejections.first() {
-        Some(first) if counts.rejected == counts.events && counts.duplicates == 0 => {
+        Some(first) if counts.rejected == counts.events && counts.duplicates + counts.waiting == 0 => {
             Err(Problem::unusable(match counts.events {
                 1 => format!("event {} is rejected: {}", first.event, first.reason),
                 rows => format!("all {rows} rows are rejected, the first because {}", first.reason),
@@ -196,18 +226,25 @@ pub fn counted(counts: Counts) -> Result<Response, Problem> {
 #[utoipa::path(post, path = "/v1/models/{name}/predict", params(Name), request_body = Question, responses((status = 200, body = Predicted)))]
 pub async fn predict(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
     let (handle, body) = (models.get(&name).await?, read_small(&models, body).await?);
-    let (joins, Question { features, id }) = (handle.joins()?, parse(&body)?);
-    let (answer, task, version) = handle.view.predict(&line_of(features.get())?)?;
-    let response = match id.map(id_of).transpose()? {
-        None => predicted(&answer, task, version),
-        Some(id) => {
-            let (asked, kept) = (Timestamp::now(), answer.clone().shortened());
-            let join = joins
-                .open(Join { id, asked, features: features.get().into(), answer: kept, version })
-                .await?;
-            predicted(if join.asked == asked { &answer } else { &join.answer }, task, join.version)
+    let (joins, Question { features, id }, spec) = (handle.joins()?, parse(&body)?, handle.view.spec());
+    let (id, cell) = id_for(&spec, id)?;
+    let line = line_of(features.get(), &cell)?;
+    let Said { mut answer, mut version, id: in_column, has_learned } = handle.view.predict(&line)?;
+    if let Some(id) = id.or(in_column) {
+        // For a whole window nothing may have been learned, and there is no model to judge by such answers.
+        let kept = (has_learned || spec.label_window.is_none()).then(|| answer.clone().shortened());
+        let features = String::from_utf8_lossy(line.trim_ascii_end()).into();
+        let wait = Wait { asked: Timestamp::now(), happened: None, features, answer: kept, version };
+        if let Some(earlier) = joins.open(id, wait.clone()).await? {
+            let is_corrected = earlier.features != wait.features
+                && handle.view.covers_waiting()
+                && handle.ask(move |stored| Ok(stored.correct(id, &wait)?)).await?;
+            if let Some(told) = earlier.answer.filter(|_| !is_corrected) {
+                (answer, version) = (told, earlier.version);
+            }
         }
-    };
+    }
+    let response = predicted(&answer, spec.task, version);
     handle.predictions.inc();
     Ok(response)
 }
@@ -228,53 +265,45 @@ pub async fn learn(
     body: Body,
 ) -> Result<Response, Problem> {
     let handle = models.get(&name).await?;
-    let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-    if text(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body cannot be compressed"));
-    }
-    let format = bulk.format.or_else(|| {
-        match text(header::CONTENT_TYPE)?.to_ascii_lowercase().split(';').next()?.trim() {
-            "text/csv" => Some(Format::Csv),
-            "text/tab-separated-values" => Some(Format::Tsv),
-            "application/x-ndjson" | "application/jsonl" => Some(Format::JsonLines),
-            _ => None,
-        }
-    });
     let key =
-        bulk.id.clone().or_else(|| text(header::HeaderName::from_static("idempotency-key")).map(Into::into));
-    let key = key.map(id_of).transpose()?;
-    if format.is_some() {
-        let options = ReadOptions {
-            format,
-            decimal: bulk.decimal,
-            date_order: bulk.date_order,
-            ..ReadOptions::default()
-        };
-        return learn_rows(&models, &handle, body, options, key).await;
+        bulk.id.clone().or_else(|| header_text(&headers, header::HeaderName::from_static("idempotency-key")));
+    match bulk.options(&headers)? {
+        Some(options) => {
+            learn_rows(&models, &handle, body, options, (key.map(id_of).transpose()?, bulk.as_of)).await
+        }
+        None => {
+            let body = read_small(&models, body).await?;
+            counted(handle.learn(event_of(&handle.view.spec(), &body, key.map(NumberOrText::Text))?).await?)
+        }
     }
-    counted(handle.learn(event_of(&handle, &read_small(&models, body).await?, key)?).await?)
 }
 
-fn event_of(handle: &Handle, example: &[u8], key: Option<Id>) -> Result<Event, Problem> {
+fn event_of(spec: &Spec, example: &[u8], key: Option<NumberOrText>) -> Result<Event, Problem> {
     let Example { features, target, id } = parse(example)?;
-    let line = match target {
-        Some(target) => labelled_line(handle, features.get(), target)?,
-        None if learners::learns_unlabelled(&handle.view.spec()) => line_of(features.get())?,
+    // A request's key must not take the place of the id in a row.
+    let (id, mut members) = match (id, key) {
+        (None, Some(key)) if spec.id.is_some() => (Some(id_of(key)?), Vec::new()),
+        (id, key) => id_for(spec, id.or(key))?,
+    };
+    match target {
+        Some(target) => members.extend(targets(spec, target)?),
+        None if learners::learns_unlabelled(spec)
+            || spec.id.is_some()
+            || id.and(spec.label_window).is_some() => {}
         None => {
             return Err(Problem::unusable("`target` is missing, and this model learns nothing without one"));
         }
-    };
-    Ok(Event { line, id: id.map(id_of).transpose()?.or(key), joined: None })
+    }
+    Ok(Event { line: line_of(features.get(), &members)?, id })
 }
 
 /// Lines that are each the body of a single event. If one is malformed, none is learned.
-fn examples_in(handle: &Handle, body: &[u8], key: Option<Id>) -> Result<Vec<(u64, Event)>, Problem> {
+fn examples_in(spec: &Spec, body: &[u8], key: Option<Id>) -> Result<(Vec<u64>, Vec<Event>), Problem> {
     let key = key.map(|key| key.with(body));
     let example = |(number, line): (u64, &[u8])| {
-        let event = event_of(handle, line, key.map(|key| key.with(&number.to_le_bytes())));
-        event
-            .map(|event| (number, event))
-            .map_err(|problem| Problem::unusable(format!("line {number}: {problem}")))
+        let event = event_of(spec, line, None)
+            .map_err(|problem| Problem::unusable(format!("line {number}: {problem}")))?;
+        Ok((number, Event { id: event.id.or(key.map(|key| key.with(&number.to_le_bytes()))), ..event }))
     };
     lines(body).map(example).collect()
 }
@@ -288,40 +317,69 @@ async fn learn_rows(
     handle: &Arc<Handle>,
     body: Body,
     options: ReadOptions,
-    id: Option<Id>,
+    (id, as_of): (Option<Id>, Option<Timestamp>),
 ) -> Result<Response, Problem> {
     let ((body, _room), spec) = (read_bulk(models, body).await?, handle.view.spec());
     let is_example =
         |(_, line)| parse(line).is_ok_and(|example: Example| example.features.get().starts_with('{'));
     if options.format == Some(Format::JsonLines) && lines(&body).next().is_some_and(is_example) {
-        let (model, body) = (handle.clone(), body.clone());
-        return counted(
-            handle.learn_examples(blocking(move || examples_in(&model, &body, id)).await?).await?,
-        );
+        return counted(handle.learn_examples(blocking(move || examples_in(&spec, &body, id)).await?).await?);
     }
-    let input = blocking(move || {
-        // Apart from the ids of single events, which often count from 1 too.
-        let ids = id.map(|id| [id.with(b""), id.with(&body)]);
-        let input = Input::of(body, &options, &spec.column_names());
-        Ok((input.map_err(|error| Problem::unusable(format!("the body cannot be used: {error}")))?, ids))
-    });
-    let (input, ids) = input.await?;
-    counted(handle.learn_rows(input, ids).await?)
+    // Apart from the ids of single events, which often count from 1 too.
+    let read = move || {
+        Ok((id.map(|id| [id.with(b""), id.with(&body)]), input_of(body, &options, &spec.column_names())?))
+    };
+    let ((ids, input), threads) = (blocking(read).await?, models.shared.settings.threads);
+    counted(handle.learn_rows(input, eddy_stream::admission::Bulk { ids, as_of, threads }).await?)
 }
 
-/// Give the label for an earlier prediction. It is scored as it was served, and learned now.
-#[utoipa::path(post, path = "/v1/models/{name}/label", params(Name), request_body = LateLabel, responses((status = 200, body = Counts)))]
-pub async fn label(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
-    let (handle, body) = (models.get(&name).await?, read_small(&models, body).await?);
+fn input_of(
+    body: impl AsRef<[u8]> + Send + 'static,
+    options: &ReadOptions,
+    columns: &[&str],
+) -> Result<Input, Problem> {
+    Input::of(body, options, columns)
+        .map_err(|error| Problem::unusable(format!("the body cannot be used: {error}")))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum LabelAnswer {
+    One(Counts),
+    Many(Labelled),
+}
+
+/// Give the label for an earlier prediction, or many as rows of ids and targets. Each is scored as it was served.
+#[utoipa::path(
+    post,
+    path = "/v1/models/{name}/label",
+    params(Name, Bulk),
+    request_body(content((LateLabel = "application/json"), (String = "text/csv"), (String = "application/x-ndjson"))),
+    responses((status = 200, body = LabelAnswer))
+)]
+pub async fn label(
+    State(models): App,
+    Name(name): Name,
+    Query(bulk): Query<Bulk>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let handle = models.get(&name).await?;
+    let spec = handle.joins().map(|_| handle.view.spec())?;
+    if let Some(options) = bulk.options(&headers)? {
+        let (body, _room) = read_bulk(&models, body).await?;
+        let read = move || {
+            input_of(
+                body,
+                &options,
+                &[spec.id.as_deref().unwrap_or(eddy_formats::labelling::ID), &spec.target],
+            )
+        };
+        return Ok(json(&LabelAnswer::Many(handle.label_rows(blocking(read).await?, bulk.value).await?)));
+    }
+    let body = read_small(&models, body).await?;
     let LateLabel { id, target } = parse(&body)?;
-    let id = id_of(id)?;
-    // With no join, only the learner can tell a retry from an id that was never used.
-    let (line, joined) = match handle.joins()?.find(id).await? {
-        None => (Vec::new(), None),
-        Some(join) => {
-            let joined = Joined { answer: join.answer.clone(), asked: join.asked, quarantine: None };
-            (labelled_line(&handle, &join.features, target)?, Some(joined))
-        }
-    };
-    counted(handle.learn(Event { line, id: Some(id), joined }).await?)
+    let label = Event { line: line_of("{}", &targets(&spec, target)?)?, id: id_for(&spec, Some(id))?.0 };
+    let counts = handle.label(label).await?;
+    if counts.rejected > 0 { counted(counts) } else { Ok(json(&LabelAnswer::One(counts))) }
 }

@@ -6,7 +6,10 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
-use eddy_stream::orders::{Accept, Order, Quarantine, Release, Rollback, Rollout, Snapshot};
+use eddy_stream::erase::Erase;
+use eddy_stream::orders::{
+    Accept, Block, Order, Pause, Quarantine, Release, Resume, Rollback, Rollout, Snapshot, Threshold, Unblock,
+};
 use eddy_stream::{StoredModel, text};
 
 use super::App;
@@ -37,6 +40,20 @@ macro_rules! route {
     };
 }
 
+/// Remove the matching events for good. Writes wait meanwhile. The answer is a receipt that holds no values.
+#[utoipa::path(post, path = "/v1/models/{name}/erase", params(Name, Form), request_body = Erase, responses((status = 200, body = Object)))]
+pub async fn erase(
+    State(models): App,
+    Name(name): Name,
+    Query(form): Query<Form>,
+    body: Body,
+) -> Result<Response, Problem> {
+    let order: Erase = parse(&read_small(&models, body).await?)?;
+    let asked = order.clone();
+    reading(&models, &name, move |stored| asked.check(stored)).await?;
+    Ok(form.show(&models.get(&name).await?.erase(order).await?, |receipt| receipt.text(), None))
+}
+
 /// Close the model for a moment, so that a command on the same machine can take its lock. Predictions
 /// go on, and writes are refused until that command ends.
 #[utoipa::path(post, path = "/v1/models/{name}/lend", params(Name), responses((status = 204)))]
@@ -54,4 +71,14 @@ route!(
     "/v1/models/{name}/rollout",
     Rollout
 );
+route!(
+    "Set the chance from which the positive class is the answer.",
+    threshold,
+    "/v1/models/{name}/threshold",
+    Threshold
+);
+route!("Quarantine matching events as they arrive.", block, "/v1/models/{name}/block", Block);
+route!("Let new events past a block.", unblock, "/v1/models/{name}/unblock", Unblock);
+route!("Stop learning, while serving and journalling go on.", pause, "/v1/models/{name}/pause", Pause);
+route!("Learn what came during a pause, and go on.", resume, "/v1/models/{name}/resume", Resume);
 route!("Take a version now.", snapshot, "/v1/models/{name}/snapshot", Snapshot);

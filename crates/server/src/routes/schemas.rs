@@ -83,6 +83,16 @@ pub struct Spec {
     #[schema(pattern = "^(off|alert|repair)$")]
     guard: Option<String>,
     hold: Option<u64>,
+    /// The column by which an event is known again, and found by its label.
+    id: Option<String>,
+    /// How long every event waits before it is learned, with its label or else `default_target`.
+    #[schema(example = "7d")]
+    label_window: Option<String>,
+    default_target: Option<Label>,
+    /// A column that is journalled and not learned from. `eval` and `compare` wait for the time in it.
+    label_time: Option<String>,
+    #[schema(exclusive_minimum = 0, exclusive_maximum = 1)]
+    threshold: Option<f64>,
     action: Option<String>,
     reward: Option<String>,
     probability: Option<String>,

@@ -87,6 +87,10 @@ impl Suspect {
         WINDOWS[self.window]
     }
 
+    pub fn forget_last_row(&mut self) {
+        self.previous = f64::NAN;
+    }
+
     pub fn is_of_repeats(&self) -> bool {
         self.oddity == Oddity::Stuck
     }
@@ -300,6 +304,10 @@ impl ColumnWatch {
             }
         }
         self.set_limits();
+    }
+
+    pub fn forget_last_row(&mut self) {
+        self.previous.fill(f64::NAN);
     }
 
     /// Keeps the habits, and starts every window afresh.

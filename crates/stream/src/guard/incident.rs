@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::EventSet;
+use crate::{EventSet, Filter};
 
 eddy_core::named_enum! {
     pub enum Outcome {
@@ -25,6 +25,8 @@ eddy_core::named_enum! {
         Rejected = "rejected",
         Unlabelled = "unlabelled",
         Categories = "categories",
+ /// The inputs of events that still wait for their labels.
+ Arrivals = "arrivals",
     }
 }
 
@@ -53,6 +55,8 @@ pub struct Incident {
     pub quarantine: Option<u64>,
     /// It has lasted, and the data cannot say whether it is a fault or a real change.
     pub needs_operator: bool,
+    /// In place of `events`, for those that have no numbers yet.
+    pub reach: Option<Filter>,
 }
 
 impl Incident {
@@ -69,6 +73,7 @@ impl Incident {
             culprit: None,
             quarantine: None,
             needs_operator: false,
+            reach: None,
         }
     }
 

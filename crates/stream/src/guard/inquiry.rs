@@ -5,6 +5,7 @@ use eddy_core::{Model, Task};
 use serde::{Deserialize, Serialize};
 
 use super::Watch;
+use super::cohorts::Shortfall;
 use super::columns::Suspect;
 use super::held::{Hearing, Held, Lags};
 use super::labels::{LOSS, SIGNALS, Sums, TICK, Usual, Yardstick};
@@ -46,6 +47,8 @@ pub struct Inquiry {
     /// The start of the run that raised the alarm, or 0.
     pub alarming_run: u64,
     pub run: Option<LongRun>,
+    /// If that is what the trouble is.
+    pub shortfall: Option<Shortfall>,
     pub shape: Shape,
     pub findings: Findings,
     /// The labels are disbelieved, so the held model is served however badly it seems to do.
@@ -92,6 +95,7 @@ impl Inquiry {
             suspects,
             trail: Trail::new(usual, onset, alarm),
             run: None,
+            shortfall: None,
             findings: Findings::default(),
             holds: false,
             has_called_operator: false,
@@ -238,7 +242,8 @@ impl Inquiry {
 
     /// The trouble's first and last events.
     pub fn span(&self) -> (u64, u64) {
-        self.long_run().map_or_else(|| self.trail.span(), |run| (run.first, run.last))
+        let of_run = || self.long_run().map_or_else(|| self.trail.span(), |run| (run.first, run.last));
+        self.shortfall.map_or_else(of_run, |shortfall| (shortfall.first, shortfall.last))
     }
 
     /// The run, if that is what the trouble is.
@@ -247,11 +252,13 @@ impl Inquiry {
     }
 
     pub fn seems_over(&self) -> bool {
-        self.long_run().map_or(self.trail.tail >= 32, |run| run.tail > 0.0)
+        let of_run = self.long_run().map_or(self.trail.tail >= 32, |run| run.tail > 0.0);
+        self.shortfall.map_or(of_run, |shortfall| shortfall.seems_over())
     }
 
     /// How many signs the trouble has.
     pub fn length(&self) -> f64 {
-        self.long_run().map_or(self.trail.found.events, |run| run.length)
+        let of_run = self.long_run().map_or(self.trail.found.events, |run| run.length);
+        self.shortfall.map_or(of_run, |shortfall| shortfall.found.events)
     }
 }

@@ -3,6 +3,7 @@
 use eddy_core::Batch;
 use eddy_core::spec::GuardMode;
 
+use super::cohorts::Shortfall;
 use super::columns::{Sighting, Suspect};
 use super::held::Hearing;
 use super::inquiry::Inquiry;
@@ -22,14 +23,14 @@ const GUARD: &str = "guard";
 const CALM: u64 = 20_000;
 
 impl StoredModel {
-    /// Learns a journalled block. The guard may repair the model on the way.
+    /// Learns a journalled block but for the events that are spared, and says how many that was. The guard may repair the model on the way.
     pub(crate) fn learn_guarded(
         &mut self,
         batch: &Batch,
-        joined: &[Joined],
+        (joined, spared): (&[Joined], &EventSet),
         observer: &mut dyn Observer,
-    ) -> Result<(), Error> {
-        let mut pass = Pass::new(batch, joined, observer);
+    ) -> Result<u64, Error> {
+        let mut pass = Pass::new(batch, (joined, spared), observer);
         while !pass.is_done() {
             self.load_held()?;
             let mut held = self.held.take();
@@ -42,7 +43,8 @@ impl StoredModel {
                 ledger.tally.go_on(model, &mut pass, &mut ());
                 continue;
             }
-            let mut post = Post::new(&mut ledger.guard, held.as_mut(), batch);
+            let mut post =
+                Post::new(&mut ledger.guard, held.as_mut(), batch, ledger.spec.default_target.as_deref());
             ledger.tally.go_on(model, &mut pass, &mut post);
             let stir = post.stir;
             self.held = held;
@@ -53,12 +55,18 @@ impl StoredModel {
             self.answer(stir, pass.observer)?;
         }
         self.update_incident()?;
-        pass.finish().map_err(Error::Output)
+        let learned = pass.learned;
+        pass.finish().map(|()| learned).map_err(Error::Output)
     }
 
     fn answer(&mut self, stir: Stir, observer: &mut dyn Observer) -> Result<(), Error> {
-        let Stir { onset, sighting: Sighting { suspects, new_categories }, inquiry_is_due, shares_are_due } =
-            stir;
+        let Stir {
+            onset,
+            sighting: Sighting { suspects, new_categories },
+            inquiry_is_due,
+            shares_are_due,
+            labels_are_short,
+        } = stir;
         let now = self.ledger.tally.events;
         if shares_are_due {
             self.note_shares(observer);
@@ -66,10 +74,15 @@ impl StoredModel {
         if !new_categories.is_empty() {
             self.note_categories(&new_categories, observer);
         }
-        if let Some(rows) = suspects.iter().map(Suspect::window).max() {
-            self.open_inquiry(now.saturating_sub(rows) + 1, suspects, observer)
+        if labels_are_short {
+            let (shortfall, open) = (self.ledger.guard.cohorts.shortfall, self.ledger.guard.inquiry.as_ref());
+            open.map(|open| open.incident)
+                .map_or(Ok(()), |id| self.conclude(id, Outcome::Dismissed, observer))?;
+            self.open_inquiry((shortfall.first, Some(shortfall)), Vec::new(), observer)
+        } else if let Some(rows) = suspects.iter().map(Suspect::window).max() {
+            self.open_inquiry((now.saturating_sub(rows) + 1, None), suspects, observer)
         } else if let Some(onset) = onset {
-            self.open_inquiry(onset, Vec::new(), observer)
+            self.open_inquiry((onset, None), Vec::new(), observer)
         } else if inquiry_is_due {
             self.study().and_then(|()| self.rule(observer))
         } else {
@@ -85,7 +98,7 @@ impl StoredModel {
     /// Opens an inquiry, or starts the open one again with more suspects.
     fn open_inquiry(
         &mut self,
-        mut onset: u64,
+        (mut onset, shortfall): (u64, Option<Shortfall>),
         mut suspects: Vec<Suspect>,
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
@@ -122,6 +135,7 @@ impl StoredModel {
         })?;
         // The first estimate of the trouble is only as good as the onset.
         inquiry.trail.locate();
+        inquiry.shortfall = shortfall;
         (self.ledger.guard.inquiry, self.held) = (Some(Box::new(inquiry)), Some(held));
         self.study()?;
         self.update_incident()?;

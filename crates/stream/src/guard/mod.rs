@@ -8,6 +8,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `labels`, `columns`, `shares`, `levels` | The watch, which runs all the time |
+//! | `arrivals`, `cohorts` | When labels come late: inputs as they arrive, and whether each cohort got its labels |
 //! | `baseline`, `pairs`, `runs` | What it measures with |
 //! | `post` | Shows each event to the watch and the inquiry, as it is learned |
 //! | `inquiry`, `held`, `trail` | The stream as a frozen model sees it, and where the trouble begins and ends |
@@ -16,7 +17,9 @@
 //! | `keeper`, `notices`, `serving` | A stored model's incidents, and the version that answers during one |
 //! | `incident`, `monitors` | What users see |
 
+mod arrivals;
 mod baseline;
+mod cohorts;
 mod columns;
 mod culprit;
 mod held;
@@ -79,6 +82,8 @@ pub struct Guard {
     watch: Watch,
     shares: shares::Shares,
     levels: levels::Levels,
+    arrivals: arrivals::Arrivals,
+    cohorts: cohorts::Cohorts,
     inquiry: Option<Box<Inquiry>>,
 
     incidents: Vec<Incident>,
@@ -92,6 +97,8 @@ impl Guard {
             watch: Watch::new(task),
             shares: Default::default(),
             levels: Default::default(),
+            arrivals: Default::default(),
+            cohorts: Default::default(),
             inquiry: None,
 
             incidents: Vec::new(),
@@ -147,7 +154,14 @@ impl Guard {
 
     /// Closes an incident, and leaves the watch as its outcome requires.
     fn close(&mut self, id: u64, outcome: Outcome, event: u64) -> &mut Incident {
-        match (self.inquiry.take_if(|inquiry| inquiry.incident == id), outcome) {
+        let inquiry = self.inquiry.take_if(|inquiry| inquiry.incident == id);
+        match (inquiry.as_ref().and_then(|inquiry| inquiry.shortfall), outcome) {
+            (Some(_), Outcome::Drift) => self.cohorts = Default::default(),
+            (Some(_), _) => self.cohorts.forget_shortfall(),
+            (None, _) if self.incident(id).subject == Subject::Arrivals => self.arrivals.settle(outcome),
+            (None, _) => {}
+        }
+        match (inquiry, outcome) {
             (None, _) => {}
             (Some(inquiry), Outcome::Burst) => {
                 self.watch = inquiry.before;
@@ -189,26 +203,54 @@ impl Guard {
         };
         let is_answered = |incident: &&Incident| match deed {
             Deed::Answer(id, _) => incident.id == *id,
-            Deed::Quarantine(events, filter) => {
+            Deed::Quarantine(events, filter) | Deed::Block(events, filter) => {
                 let mut named = filter
                     .conditions
                     .iter()
                     .map(|condition| format!("{}={}", condition.column, condition.value));
                 let names_culprit = named.any(|named| Some(named) == incident.culprit);
-                takes_most(incident, events) || names_culprit && incident.events.count_within(events) > 0
+                match &incident.reach {
+                    // Only what reaches back to its start answers it.
+                    Some(reach) => {
+                        let names_all = filter.conditions.is_empty() && filter.events.is_none();
+                        (names_culprit || names_all)
+                            && filter.since <= reach.since
+                            && filter.until.is_none_or(|until| reach.until.is_some_and(|end| until >= end))
+                    }
+                    None => {
+                        takes_most(incident, events)
+                            || names_culprit && incident.events.count_within(events) > 0
+                    }
+                }
             }
-            Deed::Rollback(events, _) => takes_most(incident, events),
+            Deed::Rollback(events, _) => incident.reach.is_none() && takes_most(incident, events),
             _ => false,
         };
         let is_pending = |incident: &&Incident| {
             matches!(incident.outcome, Outcome::Open | Outcome::Burst)
                 && incident.quarantine.is_none()
-                && incident.subject.can_be_repaired()
+                && (incident.subject.can_be_repaired() || incident.reach.is_some())
         };
         let answered = self.incidents.iter().filter(is_pending).filter(is_answered);
         for (id, closed_at) in answered.map(|incident| (incident.id, incident.closed_at)).collect::<Vec<_>>()
         {
             self.close(id, Outcome::Burst, closed_at.unwrap_or(event)).quarantine = Some(quarantine);
+        }
+    }
+
+    /// Forgets the values that are being erased.
+    pub(crate) fn scrub(&mut self, wanted: &crate::erase::Wanted) {
+        for incident in &mut self.incidents {
+            incident.culprit.iter_mut().chain([&mut incident.summary]).for_each(|text| wanted.scrub(text));
+            incident.reach.take_if(|reach| wanted.is_named_by(&reach.conditions));
+        }
+        self.watch.columns.forget_last_row();
+        self.arrivals.forget_last_row();
+        if let Some(inquiry) = &mut self.inquiry {
+            inquiry.before.columns.forget_last_row();
+            inquiry.suspects.iter_mut().for_each(columns::Suspect::forget_last_row);
+            inquiry.findings.culprit.iter_mut().for_each(|culprit| wanted.scrub(&mut culprit.value));
+            wanted.scrub(&mut inquiry.findings.complaint);
         }
     }
 
@@ -224,6 +266,7 @@ impl Guard {
         if self.mode == GuardMode::Off {
             self.close_all(Outcome::Dismissed, event);
             self.start_afresh();
+            self.cohorts = Default::default();
         }
         was != (self.mode, self.hold)
     }

@@ -7,6 +7,7 @@ use eddy_core::{Batch, Block, Cursor, Kind, Model};
 use super::Guard;
 use super::columns::{Oddity, Sighting, Suspect};
 use super::held::{Hearing, Held};
+use super::inquiry::Inquiry;
 use crate::learning::Lookout;
 
 /// For this many events, what the columns show is taken for the same trouble as raised the alarm.
@@ -20,21 +21,47 @@ pub struct Stir {
     pub sighting: Sighting,
     pub inquiry_is_due: bool,
     pub shares_are_due: bool,
+    pub labels_are_short: bool,
 }
 
 pub struct Post<'a> {
     guard: &'a mut Guard,
     block: &'a Block,
     hearing: Option<Hearing<'a>>,
+    /// If the model has a default target: that of the block's rows which have it, or else NaN.
+    default: Option<f64>,
     pub stir: Stir,
 }
 
 impl<'a> Post<'a> {
-    pub fn new(guard: &'a mut Guard, held: Option<&'a mut Held>, batch: &'a Batch) -> Self {
+    pub fn new(
+        guard: &'a mut Guard,
+        held: Option<&'a mut Held>,
+        batch: &'a Batch,
+        default: Option<&str>,
+    ) -> Self {
+        let default = default.map(|label| batch.block.target_of(label).unwrap_or(f64::NAN));
         guard.watch.columns.bind(&batch.block.layout);
         let hearing =
             held.zip(guard.inquiry.as_deref()).map(|(held, inquiry)| Hearing::new(held, batch, inquiry));
-        Self { guard, block: &batch.block, hearing, stir: Stir::default() }
+        Self { guard, block: &batch.block, hearing, default, stir: Stir::default() }
+    }
+
+    /// Returns whether that calls for an inquiry.
+    #[inline(never)]
+    fn count_label(&mut self, event: u64, has_label: bool) -> bool {
+        let Guard { cohorts, inquiry, .. } = &mut *self.guard;
+        cohorts.see(event, has_label);
+        match inquiry.as_deref_mut() {
+            Some(Inquiry { shortfall: Some(own), .. }) => *own = cohorts.shortfall,
+            open => {
+                let is_free = open.is_none_or(|open| {
+                    open.gives_way() || open.suspects.is_empty() && !open.findings.has_one_bad_producer()
+                });
+                self.stir.labels_are_short = is_free && cohorts.is_short();
+            }
+        }
+        self.stir.labels_are_short
     }
 
     #[inline(never)]
@@ -94,19 +121,30 @@ impl Lookout for Post<'_> {
         if let Some(label) = label {
             guard.levels.see(event, model.task(), label, cursor.prediction.answer(model.task()));
             let onset = guard.watch.labels.see(event, label, &cursor.prediction);
+            let has_label = self.default.map(|default| self.block.target(row) != Some(default));
+            // A run of the default is a shortfall, which is followed more exactly.
+            let onset =
+                onset.filter(|&onset| has_label != Some(false) || onset != guard.watch.labels.runs.start);
             if onset.is_some() && guard.inquiry.as_ref().is_none_or(|open| open.gives_way()) {
                 (self.stir.onset, stops) = (onset, true);
+            }
+            if let Some(has_label) = has_label {
+                stops |= self.count_label(event, has_label);
             }
         } else if model.task().has_one_target() && self.block.offers.decision(row).worse.is_none() {
             guard.shares.unlabelled.count += 1;
         }
-        if guard.watch.columns.see(self.block, row) {
+        if self.guard.watch.columns.see(self.block, row) {
             stops |= self.close_window(event, model);
         }
         if self.hearing.is_some() {
             stops |= self.inquire(event, row, label, cursor);
         }
         self.pass(event) | stops
+    }
+
+    fn spared(&mut self, event: u64) -> bool {
+        self.pass(event)
     }
 
     fn rejected(&mut self, event: u64) -> bool {

@@ -143,6 +143,7 @@ impl Review<'_> {
             Findings { reviewed: (inquiry.length(), inquiry.shape == Shape::Run), ..Findings::default() };
         match inquiry.shape {
             Shape::Run => self.of_run(findings),
+            Shape::Shortfall => Ok(findings),
             // A category that has really changed is learned, and a bad producer among good ones cannot be.
             _ if inquiry.suspects.is_empty()
                 && (inquiry.length() < 64.0 || inquiry.trail.evidence_of(LIVE_LOSS) < 5.0) =>

@@ -61,6 +61,7 @@ impl Inquiry {
             Shape::OddCells => self.doubts_labels(),
             Shape::Run => !self.run_is_real(),
             Shape::Inverted | Shape::Noise => !self.is_of_bandit(),
+            Shape::Shortfall => true,
             Shape::Shift => false,
         }
     }
@@ -82,7 +83,7 @@ impl Inquiry {
             _ if self.has_called_operator => true,
             Shape::Run => !self.run_is_real(),
             Shape::Inverted | Shape::Noise | Shape::Shift if self.is_of_bandit() => false,
-            Shape::Inverted => true,
+            Shape::Inverted | Shape::Shortfall => true,
             Shape::Noise => !self.is_restless() || self.findings.has_one_bad_producer(),
             Shape::OddCells | Shape::Shift => self.findings.has_one_bad_producer(),
         }
@@ -104,6 +105,7 @@ impl Inquiry {
         let (history, record) = (self.frozen_at as f64, self.before.labels.runs.longest);
         match (chosen, self.long_run()) {
             (Some(limit), _) => limit as f64,
+            _ if self.shortfall.is_some() => 10.0 * history,
             (_, Some(run)) if !self.is_restless() || run.length > 10.0 * record => 10.0 * history,
             _ if self.is_restless() => (history / 20.0).max(1200.0),
             _ => (history / 10.0).max(3000.0),
@@ -123,6 +125,7 @@ impl Inquiry {
     fn has_ended(&self) -> bool {
         let (trail, restless) = (&self.trail, self.is_restless());
         match self.run {
+            _ if let Some(shortfall) = self.shortfall => shortfall.has_ended(),
             // The run may be about to go on.
             Some(run) if run.label == self.runs.label && 2.0 * self.runs.length > run.tail => false,
             // Rare rewards take long to show whether they are back.
@@ -150,7 +153,9 @@ impl Inquiry {
     }
 
     pub fn needs_operator(&self, limit: Option<u64>) -> bool {
-        self.is_ambiguous() && self.length() > self.hold_limit(limit).min(self.patience())
+        // A feed that has died stays dead until someone mends it.
+        self.shortfall.is_some()
+            || self.is_ambiguous() && self.length() > self.hold_limit(limit).min(self.patience())
     }
 
     pub fn ruling(&self) -> Ruling {
@@ -175,7 +180,7 @@ impl Inquiry {
                 false
             }
             Shape::Run => self.is_ambiguous(),
-            Shape::Inverted | Shape::Noise => true,
+            Shape::Inverted | Shape::Noise | Shape::Shortfall => true,
             Shape::Shift => {
                 // What was learned without harm, or only moved the level, was a real episode.
                 let did_harm = trail.evidence_of(LIVE_LOSS) > 0.25 * trail.evidence_of(LOSS);

@@ -23,6 +23,8 @@ const LATELY: usize = 256;
 pub enum Shape {
     OddCells,
     Run,
+    /// Far fewer labels have come than usual, to a model that has a default for the rest.
+    Shortfall,
     /// The labels are the opposite of what is expected.
     Inverted,
     /// They no longer follow the inputs, and the live model finds no other pattern.
@@ -81,7 +83,8 @@ impl Inquiry {
     /// Finds the trouble's edges and shape anew. `classes` is how many the frozen model knows.
     pub fn weigh(&mut self, classes: usize) {
         self.trail.locate();
-        if self.shape == Shape::OddCells {
+        self.shape = self.shortfall.map_or(self.shape, |_| Shape::Shortfall);
+        if matches!(self.shape, Shape::OddCells | Shape::Shortfall) {
             return;
         }
         let (symptoms, was, restless) = (Symptoms::of(&self.trail, classes), self.shape, self.is_restless());

@@ -4,6 +4,7 @@ use eddy_core::Block;
 use eddy_core::block::Place;
 use eddy_formats::write::shortened;
 
+use super::cohorts::Shortfall;
 use super::columns::{GROSS, Oddity, Suspect};
 use super::culprit::Culprit;
 use super::inquiry::Inquiry;
@@ -133,6 +134,13 @@ pub fn sentence(inquiry: &Inquiry, target: &str, classes: &[String], (first, las
     let (usual, found) = (inquiry.trail.usual.means[LOSS], inquiry.trail.found.mean(LOSS).unwrap_or(0.0));
     let what = match (inquiry.shape, inquiry.long_run()) {
         (Shape::OddCells, _) => findings.complaint.clone(),
+        _ if let Some(Shortfall { found, usual, .. }) = inquiry.shortfall => {
+            format!(
+                "only {:.0} labels for {target} have come, against the usual {:.0} or more,",
+                found.labels,
+                usual * found.events
+            )
+        }
         (_, Some(run)) => {
             let label = classes.get(run.label as usize).cloned().unwrap_or_else(|| run.label.to_string());
             let is_real = inquiry.run_is_real();
@@ -150,11 +158,13 @@ pub fn sentence(inquiry: &Inquiry, target: &str, classes: &[String], (first, las
         (Shape::Noise, _) => format!("{target} no longer follows the inputs"),
         _ => format!("the loss on {target} is {found:.2} against the usual {usual:.2}"),
     };
-    let whose = findings
-        .culprit
-        .as_ref()
-        .map(|culprit| format!(", all with {}={}", name(&culprit.column), name(&culprit.value)));
-    format!("{what} in events {first}-{last}{}", whose.unwrap_or_default())
+    format!("{what} in events {first}-{last}{}", whose(findings.culprit.as_ref()))
+}
+
+pub fn whose(culprit: Option<&Culprit>) -> String {
+    culprit.map_or(String::new(), |culprit| {
+        format!(", all with {}={}", name(&culprit.column), name(&culprit.value))
+    })
 }
 
 #[cfg(test)]

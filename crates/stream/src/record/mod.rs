@@ -26,6 +26,8 @@ pub enum Record {
     Action(Action),
     /// The body is the ledger, whose newest version is the model at this point.
     Checkpoint,
+    /// Says nothing. It stands where an erasure has dropped the checkpoint that a segment began with.
+    Start,
 }
 
 pub struct Body<'a>(&'a [u8]);
@@ -41,6 +43,10 @@ impl Record {
 }
 
 impl Body<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        self.0
+    }
+
     pub fn block(&self, into: &mut Block) -> Result<(), CodecError> {
         block::decode_block(self.0, into)
     }

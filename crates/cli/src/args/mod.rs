@@ -1,16 +1,17 @@
 //! The command line.
 
-use std::collections::BTreeMap;
+mod spec;
+
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use eddy_core::Task;
-use eddy_core::bandit::{Combine, Explorer};
-use eddy_core::batch::{MOST_ROWS, Update};
-use eddy_core::rules::Rule;
-use eddy_core::spec::{DateOrder, GuardMode, Options, Setting};
+
+use eddy_core::batch::MOST_ROWS;
+
+use eddy_core::spec::{DateOrder, GuardMode};
 use eddy_formats::Format;
 use eddy_formats::value::DecimalMark;
 use eddy_lab::faults::Fault;
@@ -21,7 +22,7 @@ use eddy_stream::when::{self, Age};
 use jiff::Timestamp;
 
 use crate::console::LogFormat;
-use crate::failure::Refusal;
+pub use spec::SpecArgs;
 
 /// Online learning you can undo.
 #[derive(Parser)]
@@ -90,6 +91,9 @@ pub enum Command {
     /// Test-then-train on a file, journalled, versioned and guarded
     #[command(after_help = "Example: eddy learn returns orders.csv --target returned")]
     Learn(Learn),
+    /// Give labels to the events that wait for them, from a file of ids and targets
+    #[command(after_help = "Example: eddy label fraud chargebacks.csv")]
+    Label(Label),
     /// Write a model's predictions for a file as CSV
     #[command(after_help = "Example: eddy predict returns new.csv > predictions.csv")]
     Predict(Predict),
@@ -150,6 +154,61 @@ pub enum Command {
         name: String,
         /// The quarantine's number, as `status` shows it
         id: u64,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Quarantine matching events as they arrive, until `unblock`
+    #[command(after_help = "Example: eddy block fraud --where source=partner-7 --since \"6h ago\"")]
+    Block {
+        name: String,
+        /// Events with this value in this column; repeat it for more
+        #[arg(long = "where", value_name = "COL=VALUE", required = true)]
+        conditions: Vec<String>,
+        /// Also take those that have arrived since then
+        #[arg(long, value_name = "TIME", value_parser = when::instant)]
+        since: Option<Timestamp>,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Let new events past a block; what it took stays out until `release`
+    #[command(after_help = "Example: eddy unblock fraud 1")]
+    Unblock {
+        name: String,
+        /// The block's number, as `status` shows it
+        id: u64,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Stop learning, while serving and journalling go on
+    Pause {
+        name: String,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Learn what came during a pause, and go on
+    Resume {
+        name: String,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Remove events for good, from the journal and from every version
+    #[command(after_help = "Example: eddy erase fraud --where customer=c-17 --yes")]
+    Erase {
+        name: String,
+        /// Events with this value in this column; repeat it for more
+        #[arg(long = "where", value_name = "COL=VALUE", required = true)]
+        conditions: Vec<String>,
+        /// It cannot be undone, so without this it only counts them
+        #[arg(long)]
+        yes: bool,
+        #[command(flatten)]
+        action: ActionArgs,
+    },
+    /// Set the chance from which the positive class is the answer; nothing is relearned
+    #[command(after_help = "Example: eddy threshold fraud 0.2")]
+    Threshold {
+        name: String,
+        threshold: f64,
         #[command(flatten)]
         action: ActionArgs,
     },
@@ -265,6 +324,16 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected events a second, of at least 0.01")
 }
 
+fn days(text: &str) -> Result<std::ops::RangeInclusive<u64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let days = first
+        .parse()
+        .ok()
+        .zip(last.parse().ok())
+        .filter(|&(first, last)| (1..=last).contains(&first) && last <= 100_000);
+    days.map(|(first, last)| first..=last).ok_or("expected a day or a range of them, such as 31 or 1-30")
+}
+
 pub fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a share from 0 to 1")
 }
@@ -358,6 +427,16 @@ pub struct Learn {
 }
 
 #[derive(Args)]
+pub struct Label {
+    pub name: String,
+    /// Give every id this label, for a file that holds none
+    #[arg(long, value_name = "LABEL", allow_hyphen_values = true)]
+    pub value: Option<String>,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
 pub struct Events {
     pub name: String,
     /// Include quarantined events, marked with `_quarantine`
@@ -378,7 +457,7 @@ pub struct Events {
 
 #[derive(Args)]
 pub struct Simulate {
-    /// orders, churn, demand, tickets or customers; for a bandit coupons, abc or gridworld; or a file of your own
+    /// orders, churn, demand, tickets, customers or fraud; for a bandit coupons, abc or gridworld; or a file of your own
     #[arg(value_name = "SCENARIO|FILE")]
     pub stream: String,
     /// [default: 10000, or the whole file]
@@ -401,6 +480,12 @@ pub struct Simulate {
     /// Events a second [default: as fast as it takes them]
     #[arg(long, value_name = "N", requires = "to", value_parser = rate)]
     pub rate: Option<f64>,
+    /// For fraud: only the orders of these days, with the chargebacks that are known after the last
+    #[arg(long, value_name = "A-B", conflicts_with = "events", value_parser = days)]
+    pub days: Option<std::ops::RangeInclusive<u64>>,
+    /// With --days: in their place, the chargebacks that are reported on those days
+    #[arg(long, requires = "days", conflicts_with_all = ["faults", "to"])]
+    pub labels: bool,
     /// A file's column of labels
     #[arg(long, value_name = "COL")]
     pub target: Option<String>,
@@ -456,7 +541,7 @@ pub struct Drills {
     /// With --server: events a second during a fault
     #[arg(long, value_name = "N", default_value = "20", value_parser = rate)]
     pub rate: f64,
-    /// With --server: the guard only alerts, and the drill times your own repair
+    /// With --server: the guard only alerts, the fault flows until you stop it, and the drill times your repair
     #[arg(long, conflicts_with_all = ["bless", "guard"])]
     pub manual: bool,
     /// How long a manual drill waits for that
@@ -501,144 +586,6 @@ pub struct RunArgs {
     pub predictions: Option<PathBuf>,
     #[command(flatten)]
     pub spec: SpecArgs,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Spec")]
-pub struct SpecArgs {
-    /// Use the spec of a stored model, or of a [models.NAME] table
-    #[arg(long, value_name = "NAME")]
-    pub like: Option<String>,
-    /// The column to predict, or for many labels a list; for cluster and anomaly it is only scored against
-    #[arg(long, value_name = "COL")]
-    target: Option<String>,
-    /// classify, regress, multilabel, cluster, anomaly, reduce or decide [default: guessed]
-    #[arg(long)]
-    task: Option<Task>,
-    /// See `eddy learners`; `eval` compares several [default: linear, kmeans, half-space or pca, by the task]
-    #[arg(long = "learner", value_name = "NAME", value_delimiter = ',')]
-    pub learners: Vec<String>,
-    /// A setting of the learner or the explorer; repeat it for more
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
-    set: Vec<(String, Setting)>,
-    /// online; frozen:N for one batch fit on the first N labelled events; or refit:N for one every N [default: online]
-    #[arg(long, value_name = "WHEN")]
-    update: Option<Update>,
-    /// For learners that draw at random
-    #[arg(long)]
-    seed: Option<u64>,
-    /// The column that says when an event happened; its calendar parts are features
-    #[arg(long, value_name = "COL")]
-    time: Option<String>,
-    /// Use the last N targets as features
-    #[arg(long, value_name = "N")]
-    lag: Option<u32>,
-    /// Columns to read as numbers
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    numeric: Vec<String>,
-    /// Columns whose values are categories
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    categorical: Vec<String>,
-    /// Columns to split into words
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    text: Vec<String>,
-    /// Columns to journal but not learn from
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    ignore: Vec<String>,
-    /// The column that says how much each row counts
-    #[arg(long, value_name = "COL")]
-    weight: Option<String>,
-    /// The column with your own rule's prediction or action, to be scored beside the model
-    #[arg(long, value_name = "COL")]
-    baseline: Option<String>,
-    /// The class that precision, recall and PR-AUC are about
-    #[arg(long, value_name = "LABEL", allow_hyphen_values = true)]
-    positive: Option<Setting>,
-    /// Reject rows that break it: amount=0..5000, 'source=web|app' or id=required; repeat it for more
-    #[arg(long = "rule", value_name = "COL=RULE", value_parser = rule)]
-    rules: Vec<(String, Rule<Setting>)>,
-    /// A table's column of the actions that were shown [default: action]
-    #[arg(long, value_name = "COL", help_heading = BANDIT)]
-    action: Option<String>,
-    /// Its column of rewards [default: reward]
-    #[arg(long, value_name = "COL", help_heading = BANDIT, conflicts_with = "target")]
-    reward: Option<String>,
-    /// Its column of the probabilities that those actions had [default: probability]
-    #[arg(long, value_name = "COL", help_heading = BANDIT)]
-    probability: Option<String>,
-    /// squarecb, epsilon, softmax, ucb, thompson or gradient [default: squarecb]
-    #[arg(long, value_name = "NAME", help_heading = BANDIT)]
-    explorer: Option<Explorer>,
-    /// How long a served decision waits for its reward [default: 10m]
-    #[arg(long, value_name = "AGE", help_heading = BANDIT)]
-    reward_window: Option<Age>,
-    /// What it is learned with if none comes: a number, or none [default: 0]
-    #[arg(long, value_name = "N", help_heading = BANDIT, allow_hyphen_values = true)]
-    default_reward: Option<Setting>,
-    /// first or sum: what becomes of several [default: first]
-    #[arg(long, value_name = "HOW", help_heading = BANDIT)]
-    rewards: Option<Combine>,
-    /// The policy's share beside your rule [default: 1]
-    #[arg(long, value_name = "SHARE", help_heading = BANDIT, value_parser = share)]
-    rollout: Option<f64>,
-}
-
-const BANDIT: &str = "Spec of a bandit";
-
-fn rule(text: &str) -> Result<(String, Rule<Setting>), String> {
-    let (column, rule) = text.split_once('=').ok_or("expected COLUMN=RULE, such as amount=0..5000")?;
-    Ok((column.trim().into(), rule.trim().parse()?))
-}
-
-fn setting(text: &str) -> Result<(String, Setting), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    let Ok(value) = value.trim().parse();
-    Ok((key.trim().into(), value))
-}
-
-impl SpecArgs {
-    /// For the commands that have one model.
-    pub fn check_one_learner(&self) -> Result<(), Refusal> {
-        match self.learners.len() {
-            0 | 1 => Ok(()),
-            _ => Err(Refusal::new("a model has one learner")
-                .hint("`eddy eval` compares several, and `auto` blends four")),
-        }
-    }
-
-    pub fn options(&self) -> Options {
-        let mut rules = BTreeMap::<_, Rule<Setting>>::new();
-        for (column, rule) in self.rules.clone() {
-            rules.entry(column).or_default().extend(rule);
-        }
-        Options {
-            target: self.target.clone(),
-            task: self.task,
-            learner: self.learners.first().cloned(),
-            set: self.set.iter().cloned().collect(),
-            update: self.update,
-            seed: self.seed,
-            lag: self.lag,
-            time: self.time.clone(),
-            positive: self.positive.clone(),
-            weight: self.weight.clone(),
-            baseline: self.baseline.clone(),
-            numeric: self.numeric.clone(),
-            categorical: self.categorical.clone(),
-            text: self.text.clone(),
-            ignore: self.ignore.clone(),
-            rules,
-            action: self.action.clone(),
-            reward: self.reward.clone(),
-            probability: self.probability.clone(),
-            explorer: self.explorer,
-            reward_window: self.reward_window,
-            default_reward: self.default_reward.clone(),
-            rewards: self.rewards,
-            rollout: self.rollout,
-            ..Options::default()
-        }
-    }
 }
 
 #[derive(Args)]
