@@ -141,7 +141,7 @@ fn a_deeper_tree_learns_its_rows_by_heart_and_a_forest_tests_better() {
     let [shallow, _, deep] = &swept["sweep"]["points"].as_array().unwrap()[..] else { panic!("{swept}") };
     assert_eq!((accuracy(deep, "train"), &deep["test"]["rows"]), (1.0, &json!(900)));
     assert!(number(&deep["gap"]["accuracy"]) > 0.1 && number(&shallow["gap"]["accuracy"]) < 0.05);
-    assert!(swept["sweep"]["best"] != "100" && scratch.read("r.html").contains("<svg"));
+    assert!(swept["sweep"]["best"] != "100" && scratch.read("r.html").contains("data-drawing="));
     let forest = scratch.json("eval orders.csv --target returned --learner forest --split holdout:0.3");
     assert!(accuracy(&forest, "test") > accuracy(deep, "test") + 0.02);
 }

@@ -65,7 +65,7 @@ fn every_shipped_drill_passes() {
     }
     assert!(drills.iter().any(|drill| drill["survived_kills"] == true));
     assert!(scratch.read("eddy-drills.xml").contains(r#"failures="0" errors="0">"#));
-    assert_eq!(scratch.read("eddy-drills.html").matches("<svg").count(), names.len());
+    assert_eq!(scratch.read("eddy-drills.html").matches("data-drawing=").count(), names.len());
     assert!(!scratch.path("eddy-data").exists());
 }
 
@@ -169,7 +169,8 @@ fn names_stay_text_in_the_reports() {
     scratch.ok("drill d.toml");
     assert!(scratch.read("eddy-drills.html").contains("all with source=&lt;b&gt;&amp;"));
     for report in ["eddy-drills.html", "eddy-drills.xml"].map(|name| scratch.read(name)) {
-        assert!(!["<script", "<img", "<b>", "\u{1}", "http"].iter().any(|markup| report.contains(markup)));
+        let report = report.rsplit_once("</main>").map_or(&*report, |(content, _own_scripts)| content);
+        assert!(!["<script", "<img", "<b>", "\u{1}", "://"].iter().any(|markup| report.contains(markup)));
     }
 }
 

@@ -58,7 +58,7 @@ fn planted_clusters_are_found_described_and_mapped() {
     assert_eq!(found["features"], json!(["length", "width", "depth", "price"]));
     assert_eq!((&found["sampled"], &found["left_out"][0]["column"]), (&json!(false), &json!("id")));
     // Three maps twice, the elbow, the silhouettes and the dendrogram.
-    assert_eq!(scratch.read(REPORT).matches("<svg").count(), 9);
+    assert_eq!(scratch.read(REPORT).matches("role=\"img\"").count(), 9);
 
     let unscaled = scratch.json("explore a.csv --target kind --clusters 3 --no-scale");
     assert!(number(&unscaled["clusterings"]["kmeans"]["ari"]) < 0.05);
@@ -208,11 +208,10 @@ fn users_text_stays_text() {
     });
     let summary = scratch.ok("explore a.csv --target <u> --report out/<em>.html").stdout;
     let page = scratch.read("out/<em>.html");
+    let (page, _own_scripts) = page.rsplit_once("</main>").unwrap();
     assert!(page.contains("&lt;img src=y&gt;=&lt;b&gt;") && !summary.contains('\u{1b}'));
     assert!(
-        !["<script", "<img", "<b>", "<u>", "<s>", "\u{1b}", "http"]
-            .iter()
-            .any(|markup| page.contains(markup))
+        !["<script", "<img", "<b>", "<u>", "<s>", "\u{1b}", "://"].iter().any(|markup| page.contains(markup))
     );
 }
 

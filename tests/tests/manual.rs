@@ -10,7 +10,7 @@ fn the_demo_ends_on_matching_fingerprints() {
     assert_eq!(demo["fingerprint"], demo["expected_fingerprint"]);
     assert_ne!(demo["fingerprint"], demo["unguarded_fingerprint"]);
     let report = demo["report"].as_str().unwrap();
-    assert!(std::fs::read_to_string(report).unwrap().contains("<svg"));
+    assert!(std::fs::read_to_string(report).unwrap().contains("data-drawing="));
     std::fs::remove_file(report).unwrap();
 }
 

@@ -348,15 +348,14 @@ impl StoredModel {
         };
         let report = Report::of(&self.ledger.spec, &self.ledger.tally, learned, fingerprint)
             .stored(self.name(), &self.ledger);
-        let counts = self
-            .waitlist
-            .if_open(|list| Ok(Some(list.counts())))?
-            .unwrap_or_else(|| JoinCounts::read(&self.dir).0);
-        Ok(if self.dir.joins().exists() || self.ledger.spec.label_window.is_some() {
-            report.with_join(counts)
-        } else {
-            report
-        })
+        Ok(self.join_counts()?.into_iter().fold(report, Report::with_join))
+    }
+
+    /// Unless nothing waits for an outcome, nor ever has.
+    pub(crate) fn join_counts(&self) -> Result<Option<JoinCounts>, Error> {
+        let counts = self.waitlist.if_open(|list| Ok(Some(list.counts())))?;
+        let has_joins = self.dir.joins().exists() || self.ledger.spec.label_window.is_some();
+        Ok(has_joins.then(|| counts.unwrap_or_else(|| JoinCounts::read(&self.dir).0)))
     }
 
     /// Whether the newest version is the model as it is now.

@@ -51,7 +51,9 @@ pub async fn erase(
     let order: Erase = parse(&read_small(&models, body).await?)?;
     let asked = order.clone();
     reading(&models, &name, move |stored| asked.check(stored)).await?;
-    Ok(form.show(&models.get(&name).await?.erase(order).await?, |receipt| receipt.text(), None))
+    let receipt = models.get(&name).await?.erase(order).await?;
+    models.remove_copies_of(&name).await?;
+    Ok(form.show(&receipt, |receipt| receipt.text(), None))
 }
 
 /// Close the model for a moment, so that a command on the same machine can take its lock. Predictions
