@@ -53,7 +53,7 @@ browserTest("a burst is watched, quarantined by dragging, and released", async (
   await hasOnly(server, FLIPPED, [1, 9000], [10_001, 12_000]);
 
   await press(page, "Release…");
-  await confirm(page, "Events put back", "to see it again", "Release");
+  await confirm(page, "Events put in", "to see it again", "Release");
   await sees(region(page, "Quarantines in force"), "No event is left out");
   await hasOnly(server, FLIPPED, [1, 12_000]);
 });
@@ -109,17 +109,20 @@ browserTest("on a phone a drift is accepted, a finger chooses events, and a roll
 });
 
 browserTest("a producer is blocked from its incident, and learning is paused", async (test, open) => {
-  const orders = simulatedOrders(9000, "unit:6001-,column=amount,where=source=partner-7");
+  const orders = simulatedOrders(9000, "unit:6001-8000,column=amount,where=source=partner-7");
   const server = await Server.start(test);
   const send = await server.classifier("m", orders);
   await send(1, 7000);
   const page = await open(`${server.url}/#/models/m/incidents/1`);
   await sees(region(page, "Columns").getByRole("row").nth(1), "amount");
   await press(page, "Block source=partner-7…");
-  await confirm(page, "Events taken out", "cents", "Block");
+  await confirm(page, "Events affected", "cents", "Block");
+  await press(page, "Quarantine its events…");
+  await confirm(page, "This closes incident 1", "cents", "Quarantine");
   await send(7001, 8000);
-  const others = orders.slice(0, 8001).filter((row) => !row.includes("partner-7"));
-  await hasOnly(server, others, [1, others.length - 1]);
+  const good = orders.filter((row, event) => event <= 6000 || event > 8000 || !row.includes("partner-7"));
+  const [beforePause, all] = [good.length - 1001, good.length - 1];
+  await hasOnly(server, good, [1, beforePause]);
 
   await page.getByRole("link", { name: "The whole model" }).click();
   await press(page, "Unblock…");
@@ -127,9 +130,9 @@ browserTest("a producer is blocked from its incident, and learning is paused", a
   await press(page, "Pause…");
   await confirm(page, "Events affected", "to be safe", "Pause");
   await send(8001, 9000);
-  await hasOnly(server, others, [1, others.length - 1]);
+  await sees(page.locator(".chart"), "Paused");
+  await hasOnly(server, good, [1, beforePause]);
   await press(page, "Resume learning…");
-  await confirm(page, "Events affected", "all is well", "Resume");
-  await page.getByText("Learning is paused").waitFor({ state: "detached" });
-  assert.equal((await server.state("m")).paused, false);
+  await confirm(page, "within 8,001–9,000", "all is well", "Resume");
+  await hasOnly(server, good, [1, all]);
 });

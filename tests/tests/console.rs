@@ -209,8 +209,9 @@ fn a_drill_that_cannot_be_is_refused_and_a_manual_one_waits_for_the_team() {
     assert_eq!(outcome["passed"], true, "{outcome}");
     assert_eq!(server.state(), before);
 
-    server.post("quarantine", json!({"events": "1-10"})).json();
-    server.post("drill", drill).is(422, "needs 5,000 events, and `m` has 4,990");
+    server.post("erase", json!({"where": ["source=app"]})).json();
+    server.call("GET /v1/models/drill-m", &[], "").is(404, "no model");
+    server.post("drill", drill).is(422, "needs 5,000 events, and `m` has 3,");
 }
 
 #[test]

@@ -11,6 +11,8 @@ import { button } from "./widgets.js";
 function openStory({ serving, version, guard }, incident) {
   if (!canBeRepaired(incident))
     return "This has taught the model nothing wrong, so there is nothing to repair. Look for its cause.";
+  if (incident.subject === "arrivals")
+    return "These events still wait for their labels, so the model has not learned them yet. A quarantine keeps them out.";
   const served =
     serving === version
       ? "The model that answers has learned the suspect events."
@@ -28,10 +30,12 @@ export function storyOf(model, incident) {
     return "The trouble is over, but the model has learned the bad events, and still has them.";
   if (repair) {
     const who = repair.by === "guard" ? "The guard" : repair.by;
-    return `${who} took out ${counted(repair.count, "event")}. The model is exactly the one that never saw them.`;
+    return `${who} took out ${incident.subject === "arrivals" ? "its events, with those that still wait" : counted(repair.count, "event")}. The model is exactly the one that never saw them.`;
   }
   if (incident.quarantine !== null)
     return `Quarantine ${incident.quarantine} has been released, so the model has these events again.`;
+  if (incident.subject === "arrivals" && incident.outcome === "dismissed")
+    return "It is over. Unless you quarantine its events, they will be learned when their labels are due.";
   return incident.outcome === "drift"
     ? "The change lasted, and has been learned."
     : "It passed, and left nothing to repair.";
@@ -57,7 +61,8 @@ export function stepsFor(model, incident) {
       ],
     ];
   const stop = culprit
-    ? button(`Block ${culprit}…`, () => orders.block(model, culprit))
+    ? !model.quarantines.some(({ blocking }) => blocking === culprit) &&
+      button(`Block ${culprit}…`, () => orders.block(model, culprit))
     : !model.paused && button("Pause learning…", () => orders.pause(model));
   return [
     ["A fault?", [takeOut(".primary")]],

@@ -1,5 +1,6 @@
 // What must be known before acting on a model, at the top of its pages.
 
+import { counted } from "./format.js";
 import * as orders from "./orders.js";
 import { demoBanner, drillBanner } from "./practice.js";
 import { banner, box, button, sentence } from "./widgets.js";
@@ -21,6 +22,13 @@ export function standingBanners(model) {
         button("Set its share…", () => orders.rollOut(model)),
       ),
     model.paused &&
-      banner("warn", [box("b", "Learning is paused."), " Predictions go on, and new events are kept aside."], resume),
+      banner(
+        "warn",
+        [
+          box("b", "Learning is paused."),
+          ` Predictions go on, and ${counted(model.backlog, "event")} so far will be learned when it resumes.`,
+        ],
+        resume,
+      ),
   ];
 }

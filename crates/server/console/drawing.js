@@ -78,6 +78,14 @@ function quarantineNotes({ quarantines }) {
 }
 
 /** @param {Model} model @returns {Note[]} */
+function pauseNotes({ backlog, events }) {
+  const detail = `Paused: ${counted(backlog, "event")} not learned yet`;
+  return backlog
+    ? [{ shape: "shade", ink: INKS.baseline, from: events - backlog, to: events, label: "Paused", detail }]
+    : [];
+}
+
+/** @param {Model} model @returns {Note[]} */
 function versionNotes({ versions }) {
   return versions.map(({ version, events, cause }) => ({
     shape: "pin",
@@ -123,7 +131,13 @@ export function drawingOf(model, selected) {
     },
     y: { low: 0, tip: (y) => score(measure, y), tick: isShare(measure) ? (y) => percent(y).replace(".0", "") : figure },
     lines: linesOf(model),
-    notes: [...incidentNotes(model), ...quarantineNotes(model), ...versionNotes(model), ...selection],
+    notes: [
+      ...incidentNotes(model),
+      ...pauseNotes(model),
+      ...quarantineNotes(model),
+      ...versionNotes(model),
+      ...selection,
+    ],
   };
 }
 

@@ -1,7 +1,7 @@
 // What a model's state and its incidents amount to, in a word or two.
 
 /** @param {Incident} incident */
-export const canBeRepaired = ({ subject }) => subject === "labels" || subject === "inputs";
+export const canBeRepaired = ({ subject }) => ["labels", "inputs", "arrivals"].includes(subject);
 
 /** @param {Incident} incident */
 export const isUnrepaired = ({ outcome, quarantine }) => outcome === "burst" && quarantine === null;
@@ -59,7 +59,7 @@ export function health(model) {
     [model.stale, "warn", "Not answering"],
     [model.paused, "warn", "Paused"],
     [model.decisions?.fallback, "warn", "Fallen back"],
-    [!model.last_arrival, "plain", "No events yet"],
+    [!model.last_arrival, "plain", model.labels?.waiting ? "Waiting for labels" : "No events yet"],
     [recentScore(model).isBehind, "warn", "Behind its baseline"],
   ];
   const [, tone, words] = states.find(([isSo]) => isSo) ?? [true, "good", "Healthy"];

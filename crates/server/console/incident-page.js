@@ -15,6 +15,9 @@ import { Timeline } from "./timeline.js";
 import { h } from "./vendor/preact.mjs";
 import { badge, box, el, facts, link, panel, since, skeleton } from "./widgets.js";
 
+/** Events that wait for their labels have no numbers yet. @param {Incident} incident */
+const isNumbered = ({ subject }) => subject !== "arrivals";
+
 /** @param {Model} model @param {Incident} incident */
 function verdict(model, incident) {
   const state = incidentState(model, incident);
@@ -40,7 +43,7 @@ function verdict(model, incident) {
     steps.length > 0 && box(".steps", steps),
     facts([
       ["Alarm", moment(incident.time)],
-      ["Events", range([incident.first_event, incident.last_event])],
+      ["Events", isNumbered(incident) && range([incident.first_event, incident.last_event])],
       ["Noticed at event", count(incident.opened_at)],
       ["Closed at event", incident.closed_at !== null && count(incident.closed_at)],
       ["Producer", incident.culprit],
@@ -60,8 +63,11 @@ function details(model, incident, query) {
     verdict(model, incident),
     h(Timeline, { model, beside: link(modelLink(model.name), "The whole model") }),
     actions.length > 0 && panel("What has been done", null, actionTable(model, actions)),
-    incident.outcome === "open" && incident.subject !== "labels" && monitorsPanel(model, query.has("columns"), 3),
-    panel("A few of its events", null, incidentSample(model, incident)),
+    incident.outcome === "open" &&
+      incident.subject !== "labels" &&
+      isNumbered(incident) &&
+      monitorsPanel(model, query.has("columns"), 3),
+    isNumbered(incident) && panel("A few of its events", null, incidentSample(model, incident)),
   );
 }
 

@@ -6,7 +6,7 @@
 // | `overview-page`, `model-page`, `incident-page`, `sign-in` | The pages |
 // | `health`, `advice`, `summary`, `banners` | What a state amounts to, in words |
 // | `timeline`, `drawing`, `plot` | The timeline, on the chart that the reports have too |
-// | `monitors`, `records`, `samples`, `findings`, `bandit`, `practice` | The other panels |
+// | `monitors`, `records`, `samples`, `findings`, `bandit`, `join`, `practice` | The other panels |
 // | `orders`, `dialog`, `preview` | What an operator can do |
 // | `widgets`, `format` | Elements; numbers and times |
 

@@ -1,11 +1,12 @@
 // One model: its figures, its timeline, its columns and all that has happened to it.
 
 import { modelPath } from "./api.js";
-import { banditPanels } from "./bandit.js";
+import { actionsPanel } from "./bandit.js";
 import { standingBanners } from "./banners.js";
 import { learned } from "./findings.js";
 import { brief, count, counted, range } from "./format.js";
 import { health, incidentState, pendingIncidents } from "./health.js";
+import { joinPanel } from "./join.js";
 import { loaded } from "./loaded.js";
 import { monitorsPanel } from "./monitors.js";
 import * as orders from "./orders.js";
@@ -137,7 +138,7 @@ export function modelPage(name, query) {
         .map((incident) => incidentBanner(model, incident)),
       stats(model),
       h(Timeline, { model, beside: periodChoices(model, period) }),
-      banditPanels(model),
+      box(".pair", actionsPanel(model), joinPanel(model)),
       box(
         ".pair",
         monitorsPanel(model, query.has("columns"), 11),

@@ -110,7 +110,7 @@ export function pause(model) {
   ask(model, "pause", {
     title: "Pause learning",
     about:
-      "Predictions go on. Events that arrive are kept in a quarantine, and are not learned until that is released.",
+      "Predictions go on, and events are still journalled. They are learned when you resume, unless you quarantine them first.",
     confirm: "Pause",
   });
 }
@@ -119,7 +119,7 @@ export function pause(model) {
 export function resume(model) {
   ask(model, "resume", {
     title: "Resume learning",
-    about: "New events are learned again. Those that came during the pause stay in their quarantine.",
+    about: "The model learns what came meanwhile and has not been quarantined, under the guard, and goes on.",
     confirm: "Resume",
   });
 }
@@ -128,10 +128,14 @@ export function resume(model) {
 export function block(model, producer) {
   ask(model, "block", {
     title: "Block a producer",
-    about: "Its events are quarantined, and so are new ones as they arrive, until you unblock it.",
+    about:
+      "Its events are quarantined as they arrive, until you unblock it. They are still answered. Earlier ones stay, unless you give a time.",
     confirm: "Block",
-    fields: [producerField(model, { label: "Events with", value: producer, required: true })],
-    body: ({ where }) => ({ where: [where] }),
+    fields: [
+      producerField(model, { label: "Events with", value: producer, required: true }),
+      { name: "since", label: "And those since", hint: "20m ago" },
+    ],
+    body: ({ where, since }) => ({ where: [where], since: since || undefined }),
   });
 }
 

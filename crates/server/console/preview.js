@@ -6,7 +6,7 @@ import { box, meter, stat } from "./widgets.js";
 
 /** @param {Preview} preview */
 function events({ taken_out, put_back, span }) {
-  const [name, affected] = put_back ? ["Events put back", put_back] : ["Events taken out", taken_out];
+  const [name, affected] = put_back ? ["Events put in", put_back] : ["Events taken out", taken_out];
   return stat(
     span ? name : "Events affected",
     count(affected),

@@ -26,7 +26,7 @@ interface Incident {
   opened_at: number;
   closed_at: number | null;
   outcome: "open" | "burst" | "drift" | "dismissed";
-  subject: "labels" | "inputs" | "rejected" | "unlabelled" | "categories";
+  subject: "labels" | "inputs" | "arrivals" | "rejected" | "unlabelled" | "categories";
   summary: string;
   first_event: number;
   last_event: number;
@@ -34,7 +34,7 @@ interface Incident {
   quarantine: number | null;
   needs_operator: boolean;
   time: string;
-  drill?: boolean;
+  drill: boolean;
 }
 
 interface Quarantine {
@@ -44,7 +44,7 @@ interface Quarantine {
   by: string;
   reason: string;
   permanent: boolean;
-  blocking?: string | null;
+  blocking: string | null;
 }
 
 interface Stretch {
@@ -111,7 +111,9 @@ interface Model {
   version: number;
   serving: number;
   guard: "off" | "alert" | "repair";
-  paused?: boolean;
+  paused: boolean;
+  backlog: number;
+  labels?: Record<"waiting" | "accepted" | "repeated" | "late" | "unknown" | "expired", number>;
   quarantines: Quarantine[];
   incidents: Incident[];
   horizon: { first_event: number; since: string };

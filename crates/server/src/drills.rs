@@ -140,7 +140,7 @@ impl Stage for Scratch {
         let event = |row: usize| -> io::Result<_> {
             let mut line = Vec::new();
             eddy_formats::write::json_line(&mut line, block, row, &[])?;
-            Ok((row as u64 + 1, Event { line, id: None, joined: None }))
+            Ok((row as u64 + 1, Event { line, id: None }))
         };
         if slowly {
             std::thread::sleep(Duration::from_secs_f64(block.rows() as f64 / EVENTS_PER_SECOND));
@@ -172,7 +172,8 @@ fn latest_events(dir: &ModelDir) -> Result<Source, eddy_lab::Error> {
     }
     let events = latest.span().map(|(first, last)| format!("{first}-{last}"));
     Listing { events, ..Listing::default() }.write(&stored, BufWriter::new(&file))?;
-    Ok(Source::written(file, ledger.spec.clone()))
+    // These events have had their labels, and must not wait for them again.
+    Ok(Source::written(file, Spec { label_window: None, default_target: None, ..ledger.spec.clone() }))
 }
 
 fn run(original: &ModelDir, plan: &DrillPlan, scratch: &mut Scratch) -> Result<Outcome, eddy_lab::Error> {
@@ -186,13 +187,17 @@ fn run(original: &ModelDir, plan: &DrillPlan, scratch: &mut Scratch) -> Result<O
     drill.rehearse((source, GuardMode::Repair), scratch, plan.manual.then_some(TEAM_PATIENCE))
 }
 
+pub fn scratch_name(model: &str) -> String {
+    format!("{SCRATCH_PREFIX}{model}").chars().take(LONGEST_NAME).collect()
+}
+
 /// Gives the scratch model's name, once it is there. It stays afterwards, until it is deleted or drilled on again.
 pub async fn start(models: &Arc<Models>, name: &str, plan: DrillPlan) -> Result<String, Problem> {
     let original = models.existing(name)?;
     if name.starts_with(SCRATCH_PREFIX) {
         return Err(Problem::unusable(format!("`{name}` is itself a drill's scratch model")));
     }
-    let scratch_name: String = format!("{SCRATCH_PREFIX}{name}").chars().take(LONGEST_NAME).collect();
+    let scratch_name = scratch_name(name);
     let (dir, (started, has_started)) = (models.store.model(&scratch_name)?, oneshot::channel());
     let progress = Progress { of: name.into(), plan: plan.clone(), outcome: None, failure: None };
     let progress = models.drills.enter(&scratch_name, progress)?;

@@ -13,7 +13,7 @@ use eddy_stream::{Access, Error, StoredModel};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::demo::DemoFault;
-use crate::drills::Drills;
+use crate::drills::{self, Drills};
 use crate::metrics::Metrics;
 use crate::model::{Handle, Shared};
 use crate::problem::Problem;
@@ -125,14 +125,14 @@ impl Models {
         let glances = || self.glances.lock().unwrap_or_else(PoisonError::into_inner);
         let (handle, earlier) = (self.get(name).await?, glances().get(name).cloned());
         let patience = if earlier.is_some() { GLANCE_PATIENCE } else { Duration::MAX };
-        let asked = tokio::time::timeout(patience, handle.ask(|stored| Ok(stored.glance()))).await;
+        let asked = tokio::time::timeout(patience, handle.ask(|stored| Ok(stored.glance()?))).await;
         let asked = asked.unwrap_or_else(|_| Err(Problem::busy("it is busy with a repair or a large load")));
         let glance = match (asked, earlier) {
             (Ok(glance), _) => glance,
             (Err(problem), Some(earlier)) => return Ok((earlier, Some(problem.detail))),
             (Err(_), None) => {
                 let dir = self.existing(name)?;
-                blocking(move || Ok(StoredModel::open(&dir, Access::Read)?.glance())).await?
+                blocking(move || Ok(StoredModel::open(&dir, Access::Read)?.glance()?)).await?
             }
         };
         let glance = Arc::new(glance);
@@ -160,6 +160,14 @@ impl Models {
         self.glances.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
         self.shared.metrics.forget(name);
         removed
+    }
+
+    /// After an erasure, since they may hold what was erased: its last glance, and its drill's scratch model.
+    pub async fn remove_copies_of(self: &Arc<Self>, name: &str) -> Result<(), Problem> {
+        let scratch = drills::scratch_name(name);
+        self.glances.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+        self.drills.forget(&scratch);
+        if scratch != name && self.existing(&scratch).is_ok() { self.remove(&scratch).await } else { Ok(()) }
     }
 
     /// A model that cannot be opened does not keep the others from being served.

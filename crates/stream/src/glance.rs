@@ -27,6 +27,7 @@ const BRIEF_EVENTS: u64 = 10_000;
 pub struct Glance {
     dir: ModelDir,
     ledger: Ledger,
+    join: Option<JoinCounts>,
 }
 
 /// Which events a timeline covers.
@@ -57,8 +58,8 @@ pub struct Overview {
 }
 
 impl StoredModel {
-    pub fn glance(&self) -> Glance {
-        Glance { dir: self.dir.clone(), ledger: self.ledger.clone() }
+    pub fn glance(&self) -> Result<Glance, Error> {
+        Ok(Glance { dir: self.dir.clone(), ledger: self.ledger.clone(), join: self.join_counts()? })
     }
 }
 
@@ -99,7 +100,8 @@ impl Glance {
     ) -> Result<Overview, Error> {
         let (ledger, newest, (first, last)) = (&self.ledger, self.ledger.newest(), self.span(period)?);
         let report = Report::of(&ledger.spec, &ledger.tally, newest.learned, newest.point.fingerprint);
-        let mut report = join.into_iter().fold(report.stored(self.dir.name(), ledger), Report::with_join);
+        let mut report =
+            join.or(self.join).into_iter().fold(report.stored(self.dir.name(), ledger), Report::with_join);
         for quarantine in report.stored.iter_mut().flat_map(|stored| &mut stored.quarantines) {
             let ends = quarantine.events.first().zip(quarantine.events.last());
             quarantine.events = ends.map(|(first, last)| (first.0, last.1)).into_iter().collect();
@@ -120,6 +122,7 @@ impl Glance {
         })
     }
 
+    /// `join` is a served bandit's, which its model does not know.
     pub fn overview(&self, period: Period, join: Option<JoinCounts>) -> Result<Overview, Error> {
         self.overview_in(STRETCHES, period, join)
     }

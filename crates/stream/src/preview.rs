@@ -30,11 +30,6 @@ pub struct Preview {
     pub held: Option<f64>,
 }
 
-fn without(events: &EventSet, others: &EventSet) -> EventSet {
-    let kept = events.ranges().iter().flat_map(|&(first, last)| others.outside(first..last + 1));
-    kept.map(|stretch| (stretch.start, stretch.end - 1)).collect()
-}
-
 impl StoredModel {
     /// The model must have been opened only for reading. Gives its state after the order too.
     pub fn preview(&mut self, order: &Order) -> Result<(Preview, Report), Error> {
@@ -49,7 +44,7 @@ impl StoredModel {
         let (_, report) = order.carry_out(self)?;
         let (out_after, still_open) = (self.ledger.left_out(self.ledger.actions), open_incidents(self));
         closes.retain(|id| !still_open.contains(id));
-        let (taken_out, put_back) = (without(&out_after, &out_before), without(&out_before, &out_after));
+        let (taken_out, put_back) = (out_after.without(&out_before), out_before.without(&out_after));
         let union = |sets: [&EventSet; 2]| sets.iter().flat_map(|set| set.ranges()).copied().collect();
         let (changed, unfair): (EventSet, _) =
             (union([&taken_out, &put_back]), union([&out_before, &out_after]));

@@ -175,7 +175,8 @@ impl Ledger {
                 (first..=last).contains(&tick.events) && number.is_multiple_of(step)
             };
             Some(tick.events) == start
-                || u128::from(newest - number) < u128::from(DENSE_TICKS) << number.trailing_zeros()
+                || u128::from(newest.saturating_sub(number))
+                    < u128::from(DENSE_TICKS) << number.trailing_zeros()
                 || detailed.iter().any(is_detail)
         });
     }

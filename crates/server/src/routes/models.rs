@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use eddy_store::ModelDir;
 use eddy_stream::inspect::{Inspection, USUAL_ROWS};
 use eddy_stream::orders::Listing;
+pub use eddy_stream::report::SCRATCH_PREFIX;
 use eddy_stream::report::{History, Report};
 use eddy_stream::{Access, Error, StoredModel, text};
 use serde::{Deserialize, Serialize};
@@ -23,9 +24,6 @@ use super::schemas::{ModelState, Spec};
 use crate::model::Handle;
 use crate::models::{Models, blocking};
 use crate::problem::Problem;
-
-/// Only models whose names start with this can be deleted.
-pub const SCRATCH_PREFIX: &str = "drill-";
 
 async fn report(handle: &Handle) -> Result<Report, Problem> {
     let desk = handle.desk().ok().cloned();

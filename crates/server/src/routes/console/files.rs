@@ -27,6 +27,7 @@ const OWN: &[(&str, &str)] = files![
     "format.js",
     "health.js",
     "incident-page.js",
+    "join.js",
     "loaded.js",
     "main.js",
     "model-page.js",
