@@ -151,6 +151,18 @@ fn a_bandits_preview_shows_the_harm_of_a_dead_reward_feed() {
 }
 
 #[test]
+fn a_preview_says_when_it_reaches_those_that_wait_for_labels() {
+    let scratch = Scratch::default();
+    let server = served_classifier(&scratch, 100, "", "repair");
+    server.post("predict", json!({"id": "a", "features": {"source": "app"}})).json();
+    assert_eq!(get(&server, "overview")["labels"]["waiting"], 1);
+    let reaches =
+        |order| server.post("quarantine?preview=true", order).json()["preview"]["reaches_waiting"].take();
+    assert_eq!(reaches(json!({"where": "source=app"})), true);
+    assert_eq!(reaches(json!({"events": "1-10"})), false);
+}
+
+#[test]
 fn samples_are_of_the_events_that_were_asked_for() {
     let scratch = Scratch::default();
     let fault = "--fault unit:5001-,column=amount,where=source=partner-7";
@@ -200,10 +212,11 @@ fn a_drill_that_cannot_be_is_refused_and_a_manual_one_waits_for_the_team() {
     server.post("drill", drill.clone()).is(409, "is running");
 
     let scratch_model = || server.call("GET /v1/models/drill-m/overview", &[], "").json();
-    let ended =
-        wait_until("all has been sent", || Some(scratch_model()).filter(|found| found["events"] == 5000));
-    assert_eq!((&ended["drill"]["outcome"], &ended["quarantines"]), (&Value::Null, &json!([])));
-    server.call("POST /v1/models/drill-m/quarantine", &[], r#"{"events": "2501-3500"}"#).json();
+    let alarmed =
+        wait_until("the alarm", || Some(scratch_model()).filter(|found| found["incidents"][0].is_object()));
+    assert_eq!((&alarmed["drill"]["outcome"], &alarmed["quarantines"]), (&Value::Null, &json!([])));
+    server.call("POST /v1/models/drill-m/pause", &[], "").json();
+    server.call("POST /v1/models/drill-m/quarantine", &[], r#"{"events": "2501-"}"#).json();
     let outcome =
         wait_until("it ends", || Some(scratch_model()["drill"]["outcome"].take()).filter(Value::is_object));
     assert_eq!(outcome["passed"], true, "{outcome}");

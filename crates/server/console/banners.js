@@ -26,7 +26,7 @@ export function standingBanners(model) {
         "warn",
         [
           box("b", "Learning is paused."),
-          ` Predictions go on, and ${counted(model.backlog, "event")} so far will be learned when it resumes.`,
+          ` Predictions go on. Waiting to be learned: ${counted(model.backlog, "event")}.`,
         ],
         resume,
       ),

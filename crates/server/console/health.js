@@ -1,5 +1,11 @@
 // What a model's state and its incidents amount to, in a word or two.
 
+import { isShare } from "./format.js";
+
+/** A loss this many times its baseline's is behind it, as for the alert; and a share, only by more than chance. */
+const BEHIND = 1.1;
+const BY_CHANCE = 0.005;
+
 /** @param {Incident} incident */
 export const canBeRepaired = ({ subject }) => ["labels", "inputs", "arrivals"].includes(subject);
 
@@ -45,7 +51,11 @@ export function recentScore({ recent, decisions, timeline: { measure } }) {
     measure,
     own,
     best,
-    isBehind: !decisions && best !== undefined && own !== undefined && isBetter(measure, best.value, own),
+    isBehind:
+      !decisions &&
+      best !== undefined &&
+      own !== undefined &&
+      own > BEHIND * best.value + (isShare(measure) ? BY_CHANCE : 0),
   };
 }
 

@@ -18,7 +18,9 @@ function verdict({ outcome, failure, manual }) {
     return [
       "plain",
       "A drill is running.",
-      manual ? "The guard only alerts: the repair is up to you." : "Watch the guard.",
+      manual
+        ? "The fault goes on until you stop it, with a block or a pause, and take its events out."
+        : "Watch the guard.",
     ];
   const failed = outcome.checks.filter(({ passed }) => !passed);
   if (failed.length) {

@@ -10,7 +10,7 @@ function events({ taken_out, put_back, span }) {
   return stat(
     span ? name : "Events affected",
     count(affected),
-    span ? `within ${range(span)}` : "none that have arrived",
+    span ? `within ${range(span)}` : "none in the model now",
   );
 }
 
@@ -39,8 +39,9 @@ function scores({ measure, before, after, held }) {
 
 /** @param {Preview} preview */
 export function previewOf(preview) {
-  const { scored, closes, held } = preview;
+  const { scored, closes, held, reaches_waiting } = preview;
   const remarks = [
+    reaches_waiting && "It also takes those that match and still wait for their labels or rewards.",
     closes.length > 0 && `This closes incident ${closes.join(" and ")}.`,
     scored > 0 && `Scored on the latest ${counted(scored, "event")} that the model has both before and after.`,
     held !== null && "The held version is the one that answers now.",

@@ -140,6 +140,7 @@ interface Preview {
   taken_out: number;
   put_back: number;
   span: Span | null;
+  reaches_waiting: boolean;
   closes: number[];
   measure: string;
   scored: number;

@@ -46,7 +46,7 @@ pub struct DrillPlan {
     /// `COLUMN=VALUE`, to spoil only one producer's rows.
     #[serde(rename = "where")]
     condition: Option<String>,
-    /// The guard only alerts, and the repair is up to you.
+    /// The guard only alerts, and the fault goes on until you have stopped it and repaired the model.
     #[serde(default)]
     manual: bool,
 }

@@ -19,6 +19,8 @@ pub struct Preview {
     pub taken_out: u64,
     pub put_back: u64,
     pub span: Option<(u64, u64)>,
+    /// It would also take the matching events that still wait for their labels or rewards.
+    pub reaches_waiting: bool,
     /// The incidents that it would close.
     pub closes: Vec<u64>,
     pub measure: &'static str,
@@ -38,6 +40,7 @@ impl StoredModel {
             stored.ledger.guard.open_incidents().map(|incident| incident.id).collect()
         };
         let (out_before, mut closes) = (self.ledger.left_out(self.ledger.actions), open_incidents(self));
+        let (made_before, has_joins) = (self.ledger.quarantines_made, self.join_counts()?.is_some());
         let before = self.model()?.clone();
         let held = self.ledger.guard.held_version().map(|_| self.serving_model().cloned()).transpose()?;
 
@@ -55,6 +58,11 @@ impl StoredModel {
             taken_out: taken_out.count(),
             put_back: put_back.count(),
             span: changed.span(),
+            reaches_waiting: has_joins
+                && self
+                    .ledger
+                    .in_force()
+                    .any(|one| one.id > made_before && one.filter.is_some() && one.block().is_none()),
             closes,
             measure: match self.ledger.spec.task {
                 Task::Decide => "reward_rmse",
