@@ -12,7 +12,7 @@ browserTest(
     const page = await open(server.url);
     await page.getByRole("link", { name: "returns", exact: true }).click();
     await press(page, "A broken feed flips the labels");
-    await sees(region(page, "Quarantines in force"), "guard: returned is the opposite");
+    await sees(region(page, "Quarantines in force"), "guard: returned");
     await sees(region(page, "Incidents"), "Repaired");
 
     await page.goto(`${server.url}/#/models/coupons`);

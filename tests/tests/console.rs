@@ -222,7 +222,7 @@ fn a_drill_that_cannot_be_is_refused_and_a_manual_one_waits_for_the_team() {
     assert_eq!(outcome["passed"], true, "{outcome}");
     assert_eq!(server.state(), before);
 
-    server.post("erase", json!({"where": ["source=app"]})).json();
+    server.post("erase", json!({"where": ["source=app"], "yes": true})).json();
     server.call("GET /v1/models/drill-m", &[], "").is(404, "no model");
     server.post("drill", drill).is(422, "needs 5,000 events, and `m` has 3,");
 }

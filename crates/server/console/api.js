@@ -44,7 +44,7 @@ export async function call(method, path, body) {
   const answer = response.status === 204 ? {} : await response.json().catch(() => undefined);
   if (response.ok && answer) return answer;
   const problem = new Problem(response.status, answer?.detail ?? `the server answered ${response.status}`);
-  if (response.status === 401 || (response.status === 403 && token)) {
+  if (response.status === 401 || (response.status === 403 && problem.message.includes("admin token"))) {
     news.dispatchEvent(new CustomEvent("refused", { detail: problem }));
   }
   throw problem;
