@@ -20,6 +20,7 @@ static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut build = Command::new(env!("CARGO"));
     build.args(["build", "--bin", "eddy", "--message-format", "json"]).current_dir(workspace());
     build.args((!cfg!(debug_assertions)).then_some("--release"));
+    build.args(cfg!(feature = "kafka").then_some("--features=kafka"));
     // Some build scripts watch these, and would run again if they saw this package's.
     for (name, _) in std::env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

@@ -20,6 +20,7 @@ pub struct Config {
     pub store: Option<PathBuf>,
     pub retention: Retention,
     pub server: Server,
+    pub kafka: eddy_kafka::Settings,
     pub models: BTreeMap<String, Options>,
 }
 
@@ -78,6 +79,7 @@ impl Config {
         {
             *named = path.with_file_name("").join(&named);
         }
+        config.kafka.resolve_paths(&path.with_file_name(""));
         Ok(config)
     }
 }

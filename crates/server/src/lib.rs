@@ -10,11 +10,13 @@
 //! | `access`, `problem` | Who may do what; errors as RFC 9457 objects |
 //! | `routes` | The handlers, from which the OpenAPI document is made |
 //! | `models`, `model` | The open models; each one's learner, view, ids and joins |
+//! | `feeds` | The consumers that bring Kafka's records to models |
 //! | `metrics`, `webhook` | What is told to the outside |
 //! | [`client`] | The other end, for commands that go through a server |
 
 mod access;
 pub mod client;
+mod feeds;
 mod listen;
 mod metrics;
 mod model;

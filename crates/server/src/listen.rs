@@ -77,6 +77,7 @@ impl Settings {
         {
             return refuse("the limits `queue` and `connections` must be from 1 to 16,777,216".into());
         }
+        self.kafka.check().map_err(|error| Error::Refused(error.to_string()))?;
         self.tls.as_ref().map(acceptor).transpose().map(drop)
     }
 }
@@ -182,9 +183,10 @@ impl Server {
     /// Serves until `stop`. Then it stops accepting, drains, takes each model's version and returns.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { models, public, local, contact, _lock } = self;
-        let connections = GracefulShutdown::new();
+        let (connections, mut feeds) = (GracefulShutdown::new(), crate::feeds::Feeds::default());
         let opening = async {
             models.open_all().await?;
+            feeds.start(&models)?;
             std::future::pending().await
         };
         let outcome = tokio::select! {
@@ -198,6 +200,7 @@ impl Server {
         if tokio::time::timeout(DRAIN, connections.shutdown()).await.is_err() {
             tracing::warn!("some requests had not finished after {} seconds", DRAIN.as_secs());
         }
+        feeds.stop().await;
         models.stop_all().await;
         let _ = std::fs::remove_file(contact);
         outcome

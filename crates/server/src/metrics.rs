@@ -23,6 +23,7 @@ const COUNTERS: &[Described] = &[
     ("eddy_incidents_total", &["model", "outcome"], "Incidents opened, and closed with each outcome."),
     ("eddy_quarantines_total", &["model", "by"], "Quarantines made."),
     ("eddy_rollbacks_total", &["model"], "Rollbacks made."),
+    ("eddy_kafka_records_total", &["model", "topic", "outcome"], "Records read from Kafka or written to it."),
 ];
 
 const GAUGES: &[Described] = &[
@@ -54,6 +55,12 @@ const GAUGES: &[Described] = &[
     ("eddy_unsnapshotted_events", &["model"], "Events since the newest version."),
     ("eddy_journal_bytes", &["model"], "The size of the journal."),
     ("eddy_repair_horizon_seconds", &["model"], "How far back repair reaches."),
+    ("eddy_kafka_lag", &["model", "topic"], "Records in a topic that have not been journalled yet."),
+    (
+        "eddy_kafka_up",
+        &["model"],
+        "0 while a model's topics cannot be read, or their records cannot be taken.",
+    ),
 ];
 
 pub struct Metrics {

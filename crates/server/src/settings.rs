@@ -101,6 +101,7 @@ pub struct Settings {
     /// They replace every model's own.
     pub keep_for: Option<Age>,
     pub keep_size: Option<ByteSize>,
+    pub kafka: eddy_kafka::Settings,
     /// Made at the start, if they are not there.
     pub models: BTreeMap<String, Options>,
 }

@@ -8,7 +8,7 @@ use eddy_core::{Batch, Block, Spec, learners};
 use eddy_formats::{Chunk, Input, InputError, Parser, Purpose, time, write};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::delivery::{Delivery, Id};
+use crate::delivery::{Answer, Delivery, Id};
 use crate::ids::ids_in;
 use crate::ingest::Bookmark;
 use crate::joins::Receipt;
@@ -34,6 +34,8 @@ pub(crate) struct Arrival<'a> {
     pub encoded: &'a [u8],
     /// For each row or for none. Those in a column of ids come first.
     pub ids: &'a [Option<Id>],
+    /// What each row is told if it comes to wait, or nothing.
+    pub answers: &'a [Option<Answer>],
     /// The moment up to which the input's labels are known, if that is not now.
     pub as_of: Option<Timestamp>,
     pub bookmark: Option<Bookmark>,
@@ -204,7 +206,8 @@ impl StoredModel {
         arrival: Arrival,
         observer: &mut dyn Observer,
     ) -> Result<Vec<Fate>, Error> {
-        let (Arrival { encoded, ids, as_of, bookmark, mut delivery }, block) = (arrival, &batch.block);
+        let (Arrival { encoded, ids, answers, as_of, bookmark, mut delivery }, block) =
+            (arrival, &batch.block);
         let (in_column, window) = (ids_in(&self.ledger.spec, block), self.ledger.spec.label_window);
         let either = |own: &[Option<Id>]| {
             (0..own.len()).map(|row| own[row].or(ids.get(row).copied().flatten())).collect::<Vec<_>>()
@@ -222,7 +225,7 @@ impl StoredModel {
         let rows = Rows { block, ids, happened, as_of, ripe };
 
         let mut fates = self.sort(&rows, window.is_some() || in_column.is_some())?;
-        self.add_waits(&rows, &fates)?;
+        self.add_waits(&rows, &fates, answers)?;
         let labelled: Vec<_> = rows_with(&fates, Fate::Label).collect();
         let labels = labelled.iter().filter_map(|&row| rows.id(row).zip(Label::of(block, row)));
         for (receipt, row) in self.take_labels(labels.collect(), observer)?.into_iter().zip(labelled) {
@@ -266,8 +269,9 @@ impl StoredModel {
         (0..rows.block.rows()).map(fate).collect()
     }
 
-    fn add_waits(&mut self, rows: &Rows, fates: &[Fate]) -> Result<(), Error> {
+    fn add_waits(&mut self, rows: &Rows, fates: &[Fate], answers: &[Option<Answer>]) -> Result<(), Error> {
         let (asked, count) = (self.now(), rows_with(fates, Fate::Waits).count());
+        let version = self.ledger.serving_version();
         self.traffic.waiting += count as u64;
         if count == 0 {
             return Ok(());
@@ -276,7 +280,8 @@ impl StoredModel {
             for (row, id) in rows_with(fates, Fate::Waits).filter_map(|row| Some((row, rows.id(row)?))) {
                 let (happened, features) = (rows.happened[row], write::features(rows.block, row).into());
                 let age = rows.ripe.and(happened).map(|time| rows.as_of.duration_since(time.min(rows.as_of)));
-                let wait = Wait { asked, happened, features, answer: None, version: 0 };
+                let answer = answers.get(row).cloned().flatten().map(Answer::shortened);
+                let wait = Wait { asked, happened, features, answer, version };
                 list.replace(id, &wait, age.unwrap_or_default(), Label::of(rows.block, row))?;
             }
             list.sync()

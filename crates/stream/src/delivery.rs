@@ -113,6 +113,8 @@ pub struct Delivery {
     pub joined: Vec<Joined>,
     /// How many windows have closed, with those that these rows are of; otherwise 0.
     pub windows_closed: u64,
+    /// The topic that these rows are from, and how far they take its partitions.
+    pub topic: Option<(String, crate::topics::Progress)>,
 }
 
 impl StoredModel {

@@ -69,6 +69,7 @@ impl StoredModel {
             }
         }
         fork.ledger.bookmarks.clone_from(&ledger.bookmarks);
+        fork.ledger.topics.clone_from(&ledger.topics);
         fork.ledger.replaced.clone_from(&ledger.replaced);
         fork.ledger.retention = ledger.retention;
         fork.ledger.guard = ledger.guard.blank_copy(spec.task);

@@ -185,6 +185,8 @@ pub struct Ledger {
     pub history: Vec<Entry>,
     /// How far each file has been learned, by its full path.
     pub bookmarks: BTreeMap<String, Bookmark>,
+    /// How far each topic has been taken, by its name.
+    pub topics: BTreeMap<String, crate::topics::Progress>,
     /// How many events came before the first with an id.
     pub first_with_id: Option<u64>,
     /// How many of the joins that wait for a window have become events.

@@ -10,6 +10,7 @@
 //! | `learning` | Test-then-train over a block; [`evaluate`] and [`predict`] |
 //! | `stored` | A [`StoredModel`]: opening, recovery and versions |
 //! | `ingest` | Journals and learns an input, resuming a file where it left off |
+//! | [`topics`] | Takes the records of a partitioned log, each once |
 //! | [`ledger`], `record` | All that is known about a model but its weights; the journal's records |
 //! | `fold` | The one replay, behind recovery, repair, old versions and verification |
 //! | `operations`, `filter`, `event_set` | Quarantine, rollback and release, and what they apply to |
@@ -56,6 +57,7 @@ mod standing;
 mod stored;
 pub mod text;
 pub mod timeline;
+pub mod topics;
 mod transfer;
 mod verify;
 pub mod waitlist;

@@ -162,6 +162,7 @@ impl StoredModel {
             actions: 0,
             history: Vec::new(),
             bookmarks: Default::default(),
+            topics: Default::default(),
             first_with_id: None,
             windows_closed: 0,
             replaced: Default::default(),
@@ -396,6 +397,9 @@ impl StoredModel {
         }
         ledger.tally.arrive(arrived);
         ledger.bookmarks.extend(bookmark.map(|bookmark| (bookmark.path.clone(), bookmark)));
+        if let Some((topic, progress)) = &delivery.topic {
+            ledger.topics.entry(topic.clone()).or_default().advance(progress);
+        }
         let (before, rejected) = (ledger.tally.events, ledger.tally.rejected);
         let has_ids = !delivery.ids.is_empty() || delivery.request.is_some();
         ledger.first_with_id = ledger.first_with_id.or(has_ids.then_some(before));

@@ -558,7 +558,7 @@ pub struct Drills {
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// A file, which may be compressed with gzip or zstd, or - for standard input
+    /// A file, which may be compressed with gzip or zstd, or - for standard input; for `learn`, also kafka://BROKERS/TOPIC
     #[arg(help_heading = None::<&str>)]
     pub file: PathBuf,
     /// csv, tsv, jsonl, vw, libsvm or dsjson [default: by its name or first line]

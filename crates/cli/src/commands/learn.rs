@@ -7,11 +7,12 @@ use anyhow::{Context as _, Result};
 use eddy_core::spec::Options;
 use eddy_core::{Block, Spec};
 use eddy_formats::{Input, Origin, Purpose, labelling, resolve_rules};
+use eddy_server::client::{Client, JSON};
 use eddy_stream::report::Report;
 use eddy_stream::{Access, LearnOptions, Retention, StoredModel, check_agreement};
 use serde::Serialize;
 
-use super::{Context, late};
+use super::{Context, kafka, late};
 use crate::args::{InputArgs, Learn, Predict, RunArgs};
 use crate::console::tell;
 use crate::failure::Refusal;
@@ -58,7 +59,7 @@ pub fn like_but(name: &str, mut spec: Spec, flags: &Options) -> Result<Spec> {
     Ok(spec)
 }
 
-fn watch(reading: &Reading, run: &RunArgs, spec: &Spec) -> Result<Watch> {
+pub fn watch(reading: &Reading, run: &RunArgs, spec: &Spec) -> Result<Watch> {
     let mut predictions = None;
     if let Some(path) = &run.predictions {
         if reading.origin.file().is_some_and(|input| Origin::Path(path.clone()).file() == Some(input)) {
@@ -138,7 +139,7 @@ pub fn eval(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
 }
 
 /// A new model's spec is for good, so none is stored under a spec that its own file does not fit.
-fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()> {
+pub fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()> {
     let mut block = Block::default();
     reading.named(input.parser(spec, Purpose::Learn))?.parse(&input.first_rows(), &mut block);
     let (rejected, rows) = (block.rejections.len() as u64, block.rows() as u64);
@@ -151,6 +152,25 @@ fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()>
     }
 }
 
+/// Opens a model for writing, after asking any server that has it to let go.
+pub fn borrow(context: &Context, name: &str, server: Option<Client>) -> Result<StoredModel> {
+    if let Some(server) = server {
+        server.bytes("POST", &format!("{}/lend", context.route(name)?), (JSON, &[]))?;
+        tell(
+            "note: until this ends, the server goes on predicting with the model as it was, and refuses writes to it",
+        );
+    }
+    context.open(name, Access::Write)
+}
+
+pub fn retention(context: &Context, args: &Learn, kept: Retention) -> Retention {
+    let configured = &context.config.retention;
+    Retention {
+        max_age: args.keep_for.or(configured.keep_for).map_or(kept.max_age, |age| age.0),
+        max_bytes: args.keep_size.or(configured.keep_size).map_or(kept.max_bytes, |size| size.0),
+    }
+}
+
 pub fn learn(context: &Context, args: &Learn) -> Result<()> {
     args.run.spec.check_one_learner()?;
     let (dir, reading) = (context.store.model(&args.name)?, Reading::new(&args.input)?);
@@ -159,6 +179,9 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
     // A file's threshold is only the first, since an operator may have set another.
     let options =
         Options { threshold: flags.threshold.or(options.threshold.filter(|_| !dir.exists())), ..options };
+    if let Some(url) = args.input.file.to_str().filter(|file| file.starts_with(eddy_kafka::SCHEME)) {
+        return kafka::learn(context, args, (url, &reading), (like, options));
+    }
     let server =
         if dir.exists() || context.remote.is_some() { context.server_for(&args.name)? } else { None };
     if server
@@ -174,17 +197,7 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
     let mut learn_options =
         LearnOptions { threads: context.threads, again: args.again, ..LearnOptions::default() };
     let (mut stored, input, mut watch) = if dir.exists() {
-        if let Some(server) = server {
-            server.bytes(
-                "POST",
-                &format!("{}/lend", context.route(&args.name)?),
-                (eddy_server::client::JSON, &[]),
-            )?;
-            tell(
-                "note: until this ends, the server goes on predicting with the model as it was, and refuses writes to it",
-            );
-        }
-        let stored = StoredModel::open(&dir, Access::Write)?;
+        let stored = borrow(context, &args.name, server)?;
         let spec = &stored.ledger().spec;
         learn_options.new_columns = check_agreement(&args.name, spec, &options)?;
         learn_options.rules = Some(resolve_rules(spec, &options.rules)?);
@@ -229,11 +242,7 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
     })?;
     watch.follow(&stored.ledger().spec);
     learn_options.as_of = late::as_of(context, &reading, &stored.ledger().spec)?;
-    let (kept, configured) = (stored.ledger().retention, &context.config.retention);
-    learn_options.retention = Some(Retention {
-        max_age: args.keep_for.or(configured.keep_for).map_or(kept.max_age, |age| age.0),
-        max_bytes: args.keep_size.or(configured.keep_size).map_or(kept.max_bytes, |size| size.0),
-    });
+    learn_options.retention = Some(retention(context, args, stored.ledger().retention));
 
     let run = reading.named(stored.learn(
         (&reading.origin, &reading.options),

@@ -5,6 +5,7 @@ mod catalogue;
 mod demo;
 pub mod explore;
 mod inspect;
+mod kafka;
 mod lab;
 mod late;
 mod learn;

@@ -44,6 +44,7 @@ fn settings(config: &Config, args: &Serve, threads: usize) -> Result<Settings> {
         limits: server.limits.clone(),
         keep_for: config.retention.keep_for,
         keep_size: config.retention.keep_size,
+        kafka: config.kafka.clone(),
         models: config.models.clone(),
         tls,
         threads,

@@ -162,6 +162,21 @@ impl Desk {
         self.jobs.ask(|reply| Job::Activate(id, reply)).await
     }
 
+    /// Returns once they are on disk. It is for the learner's thread.
+    pub fn reward_all(&self, credits: Vec<Credit>) -> Result<Vec<Result<Receipt, String>>, Problem> {
+        let mut keeper = lock(&self.keeper);
+        let receipts = keeper.with(|windows, terms| {
+            let receipts = credits.into_iter().map(|credit| match windows.reward(credit, terms) {
+                Err(Error::Unusable(reason)) => Ok(Err(reason)),
+                receipt => receipt.map(Ok),
+            });
+            let receipts = receipts.collect::<Result<Vec<_>, _>>()?;
+            windows.sync().map(|()| receipts)
+        })?;
+        receipts.iter().flatten().for_each(|&receipt| keeper.rewards[receipt as usize].inc());
+        Ok(receipts)
+    }
+
     /// This and the next two may wait for a sync, so they are not for the runtime's threads.
     pub fn counts(&self) -> Option<JoinCounts> {
         lock(&self.keeper).windows.as_ref().map(Windows::counts)

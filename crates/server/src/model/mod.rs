@@ -19,6 +19,7 @@ use eddy_stream::StoredModel;
 use eddy_stream::admission::Bulk;
 use eddy_stream::erase::{Erase, Receipt};
 use eddy_stream::late::Labelled;
+use eddy_stream::topics::{Records, Taken};
 use tokio::sync::oneshot;
 
 pub use desk::Desk;
@@ -146,6 +147,12 @@ impl Handle {
 
     pub async fn learn_rows(&self, input: eddy_formats::Input, bulk: Bulk) -> Result<Counts, Problem> {
         self.task(true, move |open| open.learn_rows(input, bulk)).await
+    }
+
+    /// Returns once they are on disk, with their offsets.
+    pub async fn take_records(&self, batch: Arc<Records>) -> Result<Taken, Problem> {
+        let desk = self.desk().ok().cloned();
+        self.task(true, move |open| crate::feeds::take(&mut open.stored, desk.as_ref(), &batch)).await
     }
 
     /// Runs `work` between events, and returns once what it did is on disk.
