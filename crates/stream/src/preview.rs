@@ -1,10 +1,11 @@
 //! What an order would do, worked out on a copy of the model.
 //!
 //! The scores that were served are never rewritten, so they cannot tell. Instead each model, frozen,
-//! answers the latest events that the fold keeps both before and after the order.
+//! answers the latest events that the fold keeps both before and after the order. A bandit is scored on how
+//! well it foretells their rewards, since so few decisions cannot tell what another policy would have earned.
 
-use eddy_core::Model;
 use eddy_core::metrics::{Scorer, Scoring, WINDOW};
+use eddy_core::{Model, Spec, Task};
 use serde::Serialize;
 
 use crate::fold::Walk;
@@ -18,6 +19,8 @@ pub struct Preview {
     pub taken_out: u64,
     pub put_back: u64,
     pub span: Option<(u64, u64)>,
+    /// It would also take the matching events that still wait for their labels or rewards.
+    pub reaches_waiting: bool,
     /// The incidents that it would close.
     pub closes: Vec<u64>,
     pub measure: &'static str,
@@ -29,11 +32,6 @@ pub struct Preview {
     pub held: Option<f64>,
 }
 
-fn without(events: &EventSet, others: &EventSet) -> EventSet {
-    let kept = events.ranges().iter().flat_map(|&(first, last)| others.outside(first..last + 1));
-    kept.map(|stretch| (stretch.start, stretch.end - 1)).collect()
-}
-
 impl StoredModel {
     /// The model must have been opened only for reading. Gives its state after the order too.
     pub fn preview(&mut self, order: &Order) -> Result<(Preview, Report), Error> {
@@ -42,26 +40,34 @@ impl StoredModel {
             stored.ledger.guard.open_incidents().map(|incident| incident.id).collect()
         };
         let (out_before, mut closes) = (self.ledger.left_out(self.ledger.actions), open_incidents(self));
+        let (made_before, has_joins) = (self.ledger.quarantines_made, self.join_counts()?.is_some());
         let before = self.model()?.clone();
         let held = self.ledger.guard.held_version().map(|_| self.serving_model().cloned()).transpose()?;
 
         let (_, report) = order.carry_out(self)?;
         let (out_after, still_open) = (self.ledger.left_out(self.ledger.actions), open_incidents(self));
         closes.retain(|id| !still_open.contains(id));
-        let (taken_out, put_back) = (without(&out_after, &out_before), without(&out_before, &out_after));
+        let (taken_out, put_back) = (out_after.without(&out_before), out_before.without(&out_after));
         let union = |sets: [&EventSet; 2]| sets.iter().flat_map(|set| set.ranges()).copied().collect();
         let (changed, unfair): (EventSet, _) =
             (union([&taken_out, &put_back]), union([&out_before, &out_after]));
 
         let after = self.model()?.clone();
-        let (scored, [before, after, held]) =
-            self.score([Some(&before), Some(&after), held.as_ref()], &unfair)?;
+        let (scored, [before, after, held]) = self.score([Some(before), Some(after), held], &unfair)?;
         let preview = Preview {
             taken_out: taken_out.count(),
             put_back: put_back.count(),
             span: changed.span(),
+            reaches_waiting: has_joins
+                && self
+                    .ledger
+                    .in_force()
+                    .any(|one| one.id > made_before && one.filter.is_some() && one.block().is_none()),
             closes,
-            measure: timeline::measure(self.ledger.spec.task).0,
+            measure: match self.ledger.spec.task {
+                Task::Decide => "reward_rmse",
+                task => timeline::measure(task).0,
+            },
             scored,
             before,
             after,
@@ -73,33 +79,33 @@ impl StoredModel {
     /// Scores each model on the latest events that are not `unfair`, and says how many those were.
     fn score<const N: usize>(
         &self,
-        models: [Option<&Model>; N],
+        mut models: [Option<Model>; N],
         unfair: &EventSet,
     ) -> Result<(u64, [Option<f64>; N]), Error> {
-        let (ledger, mut wanted) = (&self.ledger, WINDOW as u64);
-        let mut fair: Vec<_> =
-            unfair.outside(ledger.base.place.events + 1..ledger.tally.events + 1).collect();
-        for stretch in fair.iter_mut().rev() {
-            stretch.start = stretch.start.max(stretch.end.saturating_sub(wanted));
-            wanted -= stretch.end - stretch.start;
-        }
-        fair.retain(|stretch| !stretch.is_empty());
-        let Some((first, last)) = fair.first().zip(fair.last()) else { return Ok((0, [None; N])) };
-        let mut scorers = models.map(|_| Scorer::new(&ledger.spec));
-        Walk::after(&self.dir, ledger, &[], first.start - 1)?.run_to(last.end - 1, |batch, rows| {
+        let (ledger, fair) = (&self.ledger, self.ledger.latest_outside(unfair, WINDOW as u64));
+        let Some((first, last)) = fair.span() else { return Ok((0, [None; N])) };
+        // A bandit's estimate of the reward of what was shown is scored as a regression's is.
+        let is_bandit = ledger.spec.task == Task::Decide;
+        let spec =
+            Spec { task: if is_bandit { Task::Regress } else { ledger.spec.task }, ..ledger.spec.clone() };
+        let mut scorers = [(); N].map(|()| Scorer::new(&spec));
+        Walk::after(&self.dir, ledger, &[], first - 1)?.run_to(last, |batch, rows| {
             let block = &batch.block;
-            let rows: Vec<_> = rows
-                .filter(|&(event, row)| !unfair.contains(event) && block.rejection(row).is_none())
-                .collect();
-            for (model, scorer) in models.iter().zip(&mut scorers) {
+            let rows: Vec<_> =
+                rows.filter(|&(event, row)| fair.contains(event) && block.rejection(row).is_none()).collect();
+            for (model, scorer) in models.iter_mut().zip(&mut scorers) {
                 let Some(model) = model else { continue };
                 let (mut cursor, mut scoring) = (model.cursor(batch), Scoring::new(block));
                 for &(_, row) in &rows {
-                    model.predict(&mut cursor, row);
+                    model.follow(&mut cursor, row);
                     scorer.score(&mut scoring, row, model, &cursor);
                 }
             }
         })?;
-        Ok((scorers[0].scored(), scorers.map(|scorer| timeline::mean(scorer.totals()[0]))))
+        let figure = |scorer: Scorer| match is_bandit {
+            true => scorer.overall().metrics.get("rmse").copied(),
+            false => timeline::mean(scorer.totals()[0]),
+        };
+        Ok((scorers[0].scored(), scorers.map(figure)))
     }
 }

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use eddy_store::ModelDir;
 use eddy_stream::inspect::{Inspection, USUAL_ROWS};
 use eddy_stream::orders::Listing;
+pub use eddy_stream::report::SCRATCH_PREFIX;
 use eddy_stream::report::{History, Report};
 use eddy_stream::{Access, Error, StoredModel, text};
 use serde::{Deserialize, Serialize};
@@ -23,9 +24,6 @@ use super::schemas::{ModelState, Spec};
 use crate::model::Handle;
 use crate::models::{Models, blocking};
 use crate::problem::Problem;
-
-/// Only models whose names start with this can be deleted.
-pub const SCRATCH_PREFIX: &str = "drill-";
 
 async fn report(handle: &Handle) -> Result<Report, Problem> {
     let desk = handle.desk().ok().cloned();
@@ -97,6 +95,7 @@ pub async fn delete(State(models): App, Name(name): Name) -> Result<StatusCode, 
         );
         return Err(Problem::new(StatusCode::FORBIDDEN, detail));
     }
+    models.drills.forget(&name);
     models.remove(&name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -119,7 +118,7 @@ pub struct Top {
     top: Option<u32>,
 }
 
-/// What the model has learned: weights, rules or centres, and the influence of each input.
+/// What the model has learned: weights, rules or centres, and the influence of each input; or what a bandit has shown.
 #[utoipa::path(get, path = "/v1/models/{name}/inspect", params(Name, Top, Form), responses((status = 200, body = Object)))]
 pub async fn inspect(
     State(models): App,
