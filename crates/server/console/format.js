@@ -30,10 +30,10 @@ const SERIES = {
 };
 /** @type {[string, number][]} */
 const AGES = [
-  ["day", 86400],
-  ["hour", 3600],
-  ["minute", 60],
-  ["second", 1],
+  ["days", 86400],
+  ["hours", 3600],
+  ["min", 60],
+  ["s", 1],
 ];
 
 export const count = whole.format;
@@ -87,7 +87,7 @@ export const moment = (time) => fullTime.format(new Date(time));
 export function ago(time, now) {
   const seconds = (Date.parse(now) - Date.parse(time)) / 1000;
   const [unit, length] = AGES.find(([, length]) => seconds >= 2 * length) ?? [];
-  return unit && length ? `${counted(Math.floor(seconds / length), unit)} ago` : "just now";
+  return unit && length ? `${Math.floor(seconds / length)} ${unit} ago` : "just now";
 }
 
 /** Spells out whatever is unseen, or could reorder the words around it. @param {string} text */

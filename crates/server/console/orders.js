@@ -73,7 +73,7 @@ export function rollBack(model, chosen) {
   /** @type {[string, string][]} */
   const options = earlierVersions(model).map(({ version, events, time }) => [
     String(version),
-    `Version ${version}, after ${counted(events, "event")}, at ${clock(time, model.now)}`,
+    `Version ${version} · ${clock(time, model.now)} · ${counted(events, "event")}`,
   ]);
   const held = earlierVersions(model).find(({ version }) => version === model.serving)?.version;
   ask(model, "rollback", {

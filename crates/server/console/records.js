@@ -84,7 +84,7 @@ export function actionTable(model, actions) {
       ["When", ".together.faint"],
       ["What", ".together"],
       ["Who", ".together"],
-      ["Why", ".prose"],
+      ["Why", ".prose.why"],
       ["After event", ".number.wide"],
       ["Version", ".number.wide"],
     ],
