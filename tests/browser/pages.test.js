@@ -11,9 +11,10 @@ const ORDERS = simulatedOrders(7000, "flipped:3001-4000", "unit:6001-,column=amo
 browserTest("markup in a column's name, a value and a reason stays text", async (test, open) => {
   const [column, value, reason] = ["<img src=x onerror=alert(1)>", "<script>alert(2)</script>", "<u>why</u>\u202e"];
   const orders = ORDERS.map((row) => row.replace("amount", column).replace("partner-7", value));
+  orders[100] = "<u>broken</u>";
   const server = await Server.start(test);
   await (
-    await server.classifier("m", orders.with(100, `<u>broken</u>`))
+    await server.classifier("m", orders)
   )(1, 7000);
   const page = await open(server.url);
   const hasNoMarkup = async () => assert.equal(await page.locator("#console :is(u, script, img[src=x])").count(), 0);

@@ -14,7 +14,7 @@ const [EVENTS, COLUMNS, ROWS_AT_ONCE] = [10_000_000, 200, 50_000];
 const [OPENINGS, ROUNDS, LOAD_SECONDS, IDLE_SECONDS] = [7, 7, 3, 15];
 const NAMES = Array.from({ length: COLUMNS }, (_, column) => `x${column}`);
 
-const median = (values) => values.toSorted((left, right) => left - right)[values.length >> 1];
+const median = (values) => [...values].sort((left, right) => left - right)[values.length >> 1];
 const spread = (values) => [median(values), Math.min(...values), Math.max(...values)].map(Math.round);
 
 function row() {

@@ -1,8 +1,8 @@
 //! The routes behind the console, and then the console itself in a browser.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use eddy_tests::{Scratch, Server, Value, binary, json, wait_until, workspace};
 
@@ -89,6 +89,20 @@ fn the_timeline_survives_a_kill_and_a_repair_does_not_rewrite_it() {
     assert_eq!(get(&server, "overview")["timeline"], before);
     server.post("quarantine", json!({"events": "100-9000"})).json();
     assert_eq!(get(&server, "overview")["timeline"], before);
+}
+
+#[test]
+fn a_model_that_cannot_answer_is_shown_as_it_last_was() {
+    let scratch = Scratch::default();
+    let server = served_classifier(&scratch, 300, "", "repair");
+    assert_eq!(get(&server, "overview")["stale"], Value::Null);
+    let mut borrower = scratch.command("learn m -").stdin(Stdio::piped()).spawn().unwrap();
+    borrower.stdin.as_mut().unwrap().write_all(scratch.read("orders.csv").as_bytes()).unwrap();
+    let look =
+        |is_stale| Some(get(&server, "overview")).filter(|found| found["stale"].is_string() == is_stale);
+    assert_eq!(wait_until("it is lent", || look(true))["events"], 300);
+    assert!(borrower.wait().unwrap().success());
+    assert_eq!(wait_until("it is back", || look(false))["events"], 600);
 }
 
 #[test]

@@ -17,9 +17,9 @@
 
 mod access;
 pub mod client;
-mod feeds;
 mod demo;
 mod drills;
+mod feeds;
 mod listen;
 mod metrics;
 mod model;
