@@ -83,6 +83,12 @@ export class Server {
       this.call("POST", `${model}/learn`, [orders[0], ...orders.slice(first, last + 1), ""].join("\n"));
   }
 
+  /** Makes one, and sends it the first so many rows. */
+  async teach(model, orders, rows) {
+    const send = await this.classifier(model, orders);
+    await send(1, rows);
+  }
+
   /** The fingerprint of a new model that is sent only these ranges of rows. */
   async fingerprintOf(orders, ...ranges) {
     const model = `reference-${++this.#references}`;

@@ -60,9 +60,7 @@ browserTest("a burst is watched, quarantined by dragging, and released", async (
 
 browserTest("an alert's link leads to the incident, which the keyboard alone repairs", async (test, open) => {
   const server = await Server.start(test);
-  await (
-    await server.classifier("m", FLIPPED)
-  )(1, 10_000);
+  await server.teach("m", FLIPPED, 10_000);
   const page = await open(`${server.url}/#/models/m/incidents/latest`);
   await sees(region(page, "Incident"), "Incident 1 of");
   assert.equal(page.url(), `${server.url}/#/models/m/incidents/1`);

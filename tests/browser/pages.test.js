@@ -13,9 +13,7 @@ browserTest("markup in a column's name, a value and a reason stays text", async 
   const orders = ORDERS.map((row) => row.replace("amount", column).replace("partner-7", value));
   orders[100] = "<u>broken</u>";
   const server = await Server.start(test);
-  await (
-    await server.classifier("m", orders)
-  )(1, 7000);
+  await server.teach("m", orders, 7000);
   const page = await open(server.url);
   const hasNoMarkup = async () => assert.equal(await page.locator("#console :is(u, script, img[src=x])").count(), 0);
 
@@ -56,9 +54,7 @@ browserTest(
   async (test, open) => {
     const env = { EDDY_ADMIN_TOKEN: "admin-token-of-the-test", EDDY_APP_TOKEN: "app-token-of-the-test" };
     const server = await Server.start(test, { env });
-    await (
-      await server.classifier("m", ORDERS)
-    )(1, 5000);
+    await server.teach("m", ORDERS, 5000);
     const page = await open(`${server.url}/#/models/m/incidents/1`);
     for (const [token, answer] of [
       ["not-a-token", "does not know that token"],
@@ -116,9 +112,7 @@ browserTest(
 
 browserTest("the pages pass axe, and fit, in light on a desktop and in dark on a phone", async (test, open) => {
   const server = await Server.start(test);
-  await (
-    await server.classifier("m", ORDERS)
-  )(1, 7000);
+  await server.teach("m", ORDERS, 7000);
   for (const [device, colorScheme] of [
     [DESKTOP, "light"],
     [PHONE, "dark"],

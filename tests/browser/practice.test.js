@@ -28,9 +28,7 @@ browserTest(
   "a drill is started on a scratch copy, watched and thrown away",
   async (test, open) => {
     const server = await Server.start(test);
-    await (
-      await server.classifier("m", simulatedOrders(8000))
-    )(1, 8000);
+    await server.teach("m", simulatedOrders(8000), 8000);
     const [page, before] = [await open(`${server.url}/#/models/m`), await server.state("m")];
     await press(page, "Drill…");
     await page.getByLabel("Fault").selectOption("unit");

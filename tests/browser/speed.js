@@ -11,7 +11,7 @@ import { promisify } from "node:util";
 import { EDDY, Server, browserTest, region, scratchFolder, sees } from "./harness.js";
 
 const [EVENTS, COLUMNS, ROWS_AT_ONCE] = [10_000_000, 200, 50_000];
-const [OPENINGS, ROUNDS, LOAD_SECONDS, IDLE_SECONDS] = [7, 7, 3, 15];
+const [OPENINGS, ROUNDS, LOAD_SECONDS, IDLE_SECONDS] = [7, 7, 2, 15];
 const NAMES = Array.from({ length: COLUMNS }, (_, column) => `x${column}`);
 
 const median = (values) => [...values].sort((left, right) => left - right)[values.length >> 1];
