@@ -151,7 +151,7 @@ fn each_limit_is_refused_by_name() {
         .json();
     server.post("learn", json!({"features": {}, "target": "more"})).is(422, "limit of 1000 classes");
     (0..16).for_each(|id| drop(server.post("predict", json!({"id": id, "features": {}})).json()));
-    server.post("predict", json!({"id": 16, "features": {}})).is(429, "limit of 1.0 KiB");
+    server.post("predict", json!({"id": 16, "features": {}})).is(429, "limit of 16");
     server.post("learn", json!({"features": {}, "traget": 1})).is(422, "unknown field `traget`");
 }
 

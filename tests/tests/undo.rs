@@ -28,7 +28,7 @@ fn quarantine_rollback_and_release_are_exact() {
     let repaired = scratch.json("quarantine m --events 20001-21000 --reason bad~feed");
     assert_eq!(repaired["fingerprint"], eval_where(&scratch, &table, |event, _| outside_burst(event)));
     assert_eq!((&repaired["events"], &repaired["learned"]), (&json!(45_000), &json!(44_000)));
-    let expected = json!([{"id": 1, "events": [[20_001, 21_000]], "count": 1000, "by": "ada", "reason": "bad feed", "permanent": false}]);
+    let expected = json!([{"id": 1, "events": [[20_001, 21_000]], "count": 1000, "by": "ada", "reason": "bad feed", "permanent": false, "blocking": null}]);
     assert_eq!(repaired["quarantines"], expected);
 
     let rollback = scratch.ok("rollback m --to 3");

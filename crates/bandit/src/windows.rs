@@ -19,7 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::decision::checked_id;
-use crate::{Decision, Error, Name, Reward, Server, unusable};
+use crate::{Decision, Error, Reward, Server, unusable};
 
 /// After downtime nothing closes for a window, or for this long, so that clients can retry.
 const GRACE: SignedDuration = SignedDuration::from_mins(10);
@@ -42,12 +42,12 @@ pub(crate) struct Feedback {
 }
 
 /// A [`Reward`] that has been checked.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Credit {
     pub(crate) id: Id,
     reward: f64,
     slot: Option<usize>,
-    action: Option<Name>,
+    action: Option<String>,
     next: Option<String>,
     reward_id: Option<Id>,
 }
@@ -63,7 +63,7 @@ impl Server<'_> {
             id: Id::of(checked_id(&id.0)?),
             reward: *reward,
             slot: *slot,
-            action: action.clone(),
+            action: action.as_ref().map(|action| action.0.clone()),
             next: next.as_ref().map(|next| self.check_next(next)).transpose()?,
             reward_id: reward_id.as_ref().map(|id| checked_id(&id.0).map(Id::of)).transpose()?,
         })
@@ -78,7 +78,7 @@ impl Credit {
         }
         let is_meant = |&(place, (id, _)): &(usize, (&str, f64))| {
             self.slot.is_none_or(|slot| slot == place)
-                && self.action.as_ref().is_none_or(|action| action.0 == id)
+                && self.action.as_ref().is_none_or(|action| action == id)
         };
         let decision = decision()?;
         let found = decision.ranking().enumerate().find(is_meant).map(|(place, _)| place);
@@ -196,6 +196,15 @@ impl Windows {
     /// For the time since the last call, in which no reward could have been taken.
     pub fn skip_downtime(&mut self, now: Timestamp) {
         (self.last, self.resumed) = (now, self.clock);
+    }
+
+    /// Its clock and when that last started, for a replica, which must go on exactly where another would.
+    pub fn clocks(&self) -> (i64, i64) {
+        (self.clock, self.resumed)
+    }
+
+    pub fn set_clocks(&mut self, clocks: (i64, i64)) {
+        (self.clock, self.resumed) = clocks;
     }
 
     pub fn counts(&self) -> JoinCounts {

@@ -44,6 +44,7 @@ pub struct Server {
     pub public_url: Option<String>,
     pub log: Option<LogFormat>,
     pub limits: Limits,
+    pub journal: eddy_server::JournalSettings,
 }
 
 /// The key that was meant, from a message such as "unknown field `a`, expected one of `b`, `c`".
@@ -73,9 +74,10 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Ref
 impl Config {
     pub fn read(path: &Path) -> Result<Self, Refusal> {
         let mut config: Config = parse_toml(path, &read_text(path)?)?;
-        let Server { app_token_file, admin_token_file, tls_cert, tls_key, .. } = &mut config.server;
-        for named in
-            [&mut config.store, app_token_file, admin_token_file, tls_cert, tls_key].into_iter().flatten()
+        let Server { app_token_file, admin_token_file, tls_cert, tls_key, journal, .. } = &mut config.server;
+        for named in [&mut config.store, app_token_file, admin_token_file, tls_cert, tls_key, &mut journal.ca]
+            .into_iter()
+            .flatten()
         {
             *named = path.with_file_name("").join(&named);
         }

@@ -239,7 +239,7 @@ impl Spec {
 }
 
 /// What a user asked for. The keys are those of the flags and of a `[models.NAME]` table.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     #[serde(deserialize_with = "one_or_many")]
@@ -380,7 +380,7 @@ impl Options {
 }
 
 /// A value that configuration may write as a number, a boolean or a string.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Setting {
     Flag(bool),
@@ -414,7 +414,7 @@ impl FromStr for Setting {
 }
 
 /// A length of time, such as `30d` or `12h`.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Age(pub SignedDuration);
 

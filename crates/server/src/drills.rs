@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use eddy_core::spec::GuardMode;
+use eddy_core::spec::{GuardMode, Options};
 use eddy_core::{Block, Spec};
 use eddy_lab::drill::{Drill, Outcome, Stage};
 use eddy_lab::source::Source;
@@ -20,7 +20,7 @@ use tokio::runtime;
 use tokio::sync::oneshot;
 use utoipa::ToSchema;
 
-use crate::model::{Event, Handle};
+use crate::model::{Event, Handle, Seed};
 use crate::models::Models;
 use crate::problem::Problem;
 use crate::routes::SCRATCH_PREFIX;
@@ -121,17 +121,15 @@ impl Scratch {
 
 impl Stage for Scratch {
     fn create(&mut self, spec: &Spec, guard: GuardMode, hold: Option<u64>) -> Result<(), eddy_lab::Error> {
-        let spec = spec.clone();
-        let create = move |dir: &ModelDir| {
-            let mut stored = StoredModel::create(dir, &spec)?;
-            stored.set_guard(Some(guard), hold)?;
-            Ok(stored)
-        };
         if self.dir.exists() {
             self.runtime.block_on(self.models.remove(self.dir.name())).map_err(for_lab)?;
         }
-        self.handle =
-            Some(self.runtime.block_on(self.models.open_with(self.dir.clone(), create)).map_err(for_lab)?);
+        let made = async {
+            let handle =
+                self.models.get_or_make(self.dir.name(), Ok(Seed::Spec(Box::new(spec.clone())))).await?;
+            handle.amend(Options { guard: Some(guard), hold, ..Options::default() }).await.map(|()| handle)
+        };
+        self.handle = Some(self.runtime.block_on(made).map_err(for_lab)?);
         self.started.take().map(|started| started.send(Ok(())));
         Ok(())
     }

@@ -10,6 +10,7 @@
 //! | `access`, `problem` | Who may do what; errors as RFC 9457 objects |
 //! | `routes` | The handlers, from which the OpenAPI document is made; the console, whose files are in `console/` |
 //! | `models`, `model` | The open models; each one's learner, view, ids and joins |
+//! | `replica` | A model whose journal is shared with other replicas, on JetStream |
 //! | `feeds` | The consumers that bring Kafka's records to models |
 //! | `drills`, `demo` | Drills on scratch models; the faults that a demo offers |
 //! | `metrics`, `webhook` | What is told to the outside |
@@ -17,19 +18,22 @@
 
 mod access;
 pub mod client;
-mod feeds;
 mod demo;
 mod drills;
+mod feeds;
 mod listen;
 mod metrics;
 mod model;
 mod models;
 mod problem;
+mod replica;
 mod routes;
 mod settings;
 mod webhook;
 
 pub use demo::DemoFault;
+pub use eddy_jetstream::Settings as JournalSettings;
 pub use listen::{Error, Server, stop_signal};
+pub use replica::is_replica;
 pub use routes::SCRATCH_PREFIX;
 pub use settings::{Limits, Settings, Token};

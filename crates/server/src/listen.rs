@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use eddy_jetstream::Group;
 use eddy_store::{Lock, Store};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -86,6 +87,10 @@ impl Settings {
         {
             return refuse("the limits `queue` and `connections` must be from 1 to 16,777,216".into());
         }
+        self.journal
+            .iter()
+            .try_for_each(|journal| journal.check())
+            .map_err(|error| Error::Refused(error.to_string()))?;
         self.kafka.check().map_err(|error| Error::Refused(error.to_string()))?;
         self.tls.as_ref().map(acceptor).transpose().map(drop)
     }
@@ -158,12 +163,19 @@ impl Server {
         let lock = store.lock_for_serving(true).map_err(|error| Error::Failed(error.to_string()))?;
         let lock =
             lock.ok_or_else(|| Error::Failed(format!("another server holds {}", store.root().display())))?;
+        crate::replica::claim_store(&store, settings.journal.is_some()).map_err(Error::Refused)?;
+        let group = match &settings.journal {
+            Some(journal) => {
+                Some(Group::connect(journal).await.map_err(|error| Error::Failed(error.to_string()))?)
+            }
+            None => None,
+        };
         let listener = TcpListener::bind(settings.listen).await;
         let listener = listener
             .map_err(|error| Error::Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
         settings.listen = listener.local_addr()?;
         let (contact, token) = (Contact::path(&store), Token::random()?);
-        let models = Arc::new(Models::new(store, settings.clone()));
+        let models = Arc::new(Models::new(store, settings.clone(), group));
         let door = |listener, tls, gate| Door {
             listener,
             tls,
@@ -202,7 +214,7 @@ impl Server {
         let opening = async {
             models.open_all().await?;
             feeds.start(&models)?;
-            std::future::pending().await
+            models.follow_group().await
         };
         let outcome = tokio::select! {
             failed = opening => failed,

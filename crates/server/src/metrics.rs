@@ -45,6 +45,18 @@ const GAUGES: &[Described] = &[
         "Incidents that are open, need an operator, or are bursts not repaired.",
     ),
     ("eddy_holding", &["model"], "1 while a version from before an incident answers."),
+    ("eddy_replica_connected", &["model"], "0 while this replica is cut off from the shared journal."),
+    (
+        "eddy_replica_lag_messages",
+        &["model"],
+        "Messages in the shared journal that this replica has not applied.",
+    ),
+    (
+        "eddy_replicas_agreeing",
+        &["model"],
+        "Other replicas whose fingerprint was this one's, when they last said.",
+    ),
+    ("eddy_replicas_differing", &["model"], "Other replicas whose fingerprint was not."),
     ("eddy_paused", &["model"], "1 while learning is paused."),
     ("eddy_blocks", &["model"], "Blocks that take events as they arrive."),
     ("eddy_open_joins", &["model"], "Predictions and decisions that wait for a label or a reward."),

@@ -15,19 +15,27 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::demo::DemoFault;
 use crate::drills::{self, Drills};
 use crate::metrics::Metrics;
-use crate::model::{Handle, Shared};
+use crate::model::{Handle, Seed, Shared};
 use crate::problem::Problem;
+use crate::replica::Replica;
 use crate::settings::Settings;
 use crate::webhook::Webhook;
+use eddy_jetstream::Group;
+use eddy_stream::report::SCRATCH_PREFIX;
+use jiff::Timestamp;
 
 /// How many of the largest bodies may be in memory at once.
 const BULK_BODIES: usize = 4;
 /// How long a look at a model waits for it.
 const GLANCE_PATIENCE: Duration = Duration::from_millis(1500);
 
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
 pub struct Models {
     pub store: Store,
     pub shared: Arc<Shared>,
+    /// The replicas that this is one of.
+    group: Option<Group>,
     /// In KiB.
     pub bulk_room: Semaphore,
     pub drills: Drills,
@@ -47,7 +55,7 @@ pub async fn blocking<T: Send + 'static>(
 }
 
 impl Models {
-    pub fn new(store: Store, settings: Settings) -> Self {
+    pub fn new(store: Store, settings: Settings, group: Option<Group>) -> Self {
         let bulk_room =
             Semaphore::new(BULK_BODIES * (settings.limits.bulk_size.0.min(1 << 32) as usize).div_ceil(1024));
         let webhook = settings.webhook.clone().map(|url| Webhook::start(url, settings.console_url()));
@@ -56,6 +64,7 @@ impl Models {
         Self {
             store,
             shared,
+            group,
             bulk_room,
             drills: Default::default(),
             demo_faults: Default::default(),
@@ -79,43 +88,58 @@ impl Models {
         if dir.exists() { Ok(dir) } else { Err(Error::NoModel(name.into()).into()) }
     }
 
-    /// A model that a command has made meanwhile is opened when it is first asked for.
+    /// A model that a command or another replica has made meanwhile is opened when it is first asked for.
     pub async fn get(self: &Arc<Self>, name: &str) -> Result<Arc<Handle>, Problem> {
         match self.find(name) {
             Some(handle) => Ok(handle),
-            None => {
-                self.open_with(self.existing(name)?, |dir| Ok(StoredModel::open(dir, Access::Write)?)).await
-            }
+            None => self.get_or_make(name, Err(Error::NoModel(name.into()).into())).await,
         }
     }
 
-    /// Gives the model that is open under this name, or else the one that `open` gives.
-    pub async fn open_with(
+    pub async fn get_or_make(
         self: &Arc<Self>,
-        dir: ModelDir,
-        open: impl FnOnce(&ModelDir) -> Result<StoredModel, Problem> + Send + 'static,
+        name: &str,
+        seed: Result<Seed, Problem>,
     ) -> Result<Arc<Handle>, Problem> {
-        let opening = {
-            let mut openings = self.openings.lock().unwrap_or_else(PoisonError::into_inner);
+        let (dir, opening) = {
+            let (dir, mut openings) =
+                (self.store.model(name)?, self.openings.lock().unwrap_or_else(PoisonError::into_inner));
             openings.retain(|_, opening| Arc::strong_count(opening) > 1);
-            openings.entry(dir.name().into()).or_default().clone()
+            (dir, openings.entry(name.into()).or_default().clone())
         };
         let (turn, models) = (opening.lock_owned().await, self.clone());
         // It goes on if the caller hangs up, or the model would be locked and not listed.
-        blocking(move || {
-            let (_turn, limit) = (turn, models.shared.settings.limits.models);
-            if let Some(handle) = models.find(dir.name()) {
+        let opened = tokio::spawn(async move {
+            let (_turn, name) = (turn, dir.name().to_owned());
+            if let Some(handle) = models.find(&name) {
                 return Ok(handle);
-            } else if !dir.exists() && models.store.models()?.len() >= limit {
-                return Err(Problem::unusable(format!("the store is at the limit of {limit} models")));
             }
-            let handle = Arc::new(Handle::start(open(&dir)?, &dir, &models.shared)?);
-            models
-                .open
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(dir.name().into(), handle.clone());
+            let handle = Arc::new(models.start(dir, seed).await?);
+            models.open.write().unwrap_or_else(PoisonError::into_inner).insert(name, handle.clone());
             Ok(handle)
+        });
+        opened.await.map_err(|_| Problem::stopped())?
+    }
+
+    async fn start(&self, dir: ModelDir, seed: Result<Seed, Problem>) -> Result<Handle, Problem> {
+        let (shared, store, limit) =
+            (self.shared.clone(), self.store.clone(), self.shared.settings.limits.models);
+        let check = move || match (seed?, store.models()?.len()) {
+            (_, count) if count >= limit => {
+                Err(Problem::unusable(format!("the store is at the limit of {limit} models")))
+            }
+            (seed, _) => seed.check(),
+        };
+        if let Some(group) = &self.group {
+            return Handle::join(group, &dir, &shared, blocking(check).await).await;
+        }
+        blocking(move || {
+            let stored = if dir.exists() {
+                StoredModel::open(&dir, Access::Write)?
+            } else {
+                check()?.plant(&dir, Timestamp::now())?
+            };
+            Handle::start(stored, &dir, &shared)
         })
         .await
     }
@@ -142,20 +166,25 @@ impl Models {
 
     /// Makes a model, or gives one that is there the parts of its spec that can change.
     pub async fn put(self: &Arc<Self>, name: &str, options: Options) -> Result<Arc<Handle>, Problem> {
-        let (dir, asked) = (self.store.model(name)?, options.clone());
-        let open = move |dir: &ModelDir| match dir.exists() {
-            true => Ok(StoredModel::open(dir, Access::Write)?),
-            false => Ok(StoredModel::create(dir, &eddy_formats::spec_without_rows(&asked)?)?),
-        };
-        let handle = self.open_with(dir, open).await?;
-        handle.ask(move |stored| Ok(stored.amend(&options)?)).await?;
-        Ok(handle)
+        let spec = eddy_formats::spec_without_rows(&options).map_err(Problem::from);
+        let handle = self.get_or_make(name, spec.map(|spec| Seed::Spec(Box::new(spec)))).await?;
+        handle.amend(options).await.map(|()| handle)
     }
 
     pub async fn remove(self: &Arc<Self>, name: &str) -> Result<(), Problem> {
-        let (handle, dir) = (self.get(name).await?, self.existing(name)?);
+        let handle = self.get(name).await?;
+        if let Some(group) = &self.group {
+            group.delete(name).await?;
+        }
+        self.let_go(name, handle).await
+    }
+
+    /// Stops a model, and removes this server's copy of it.
+    async fn let_go(&self, name: &str, handle: Arc<Handle>) -> Result<(), Problem> {
+        let dir = self.store.model(name)?;
         handle.stop().await;
-        let removed = blocking(move || Ok(dir.remove()?)).await;
+        let removed =
+            blocking(move || handle.replica().map_or_else(|| Ok(dir.remove()?), Replica::forget)).await;
         self.open.write().unwrap_or_else(PoisonError::into_inner).remove(name);
         self.glances.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
         self.shared.metrics.forget(name);
@@ -172,16 +201,22 @@ impl Models {
 
     /// A model that cannot be opened does not keep the others from being served.
     pub async fn open_all(self: &Arc<Self>) -> Result<(), crate::Error> {
-        for dir in self.store.models().map_err(|error| crate::Error::Failed(error.to_string()))? {
-            if let Err(problem) = self.get(dir.name()).await {
-                tracing::error!(model = dir.name(), "cannot open it: {problem}");
-                self.shared.metrics.set("eddy_model_writable", &[dir.name()], 0.0);
+        for name in self.names().await? {
+            // A replica is ready only when it has caught up, however long the journal is away.
+            while let Err(problem) = self.get(&name).await {
+                tracing::error!(model = name, "cannot open it: {problem}");
+                self.shared.metrics.set("eddy_model_writable", &[&name], 0.0);
+                if self.group.is_none() || problem.status != StatusCode::SERVICE_UNAVAILABLE {
+                    break;
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
             }
         }
         for (name, options) in &self.shared.settings.models {
-            // The file's rollout is only the first. A restart must not undo what an operator has set since.
-            let rollout = options.rollout.filter(|_| self.existing(name).is_err());
-            match self.put(name, Options { rollout, ..options.clone() }).await {
+            // The file's are only the first. A restart must not undo what an operator has set since.
+            let [rollout, threshold] =
+                [options.rollout, options.threshold].map(|own| own.filter(|_| self.existing(name).is_err()));
+            match self.put(name, Options { rollout, threshold, ..options.clone() }).await {
                 Err(problem) if problem.status == StatusCode::CONFLICT => {
                     tracing::error!(model = name, "{problem}")
                 }
@@ -192,6 +227,50 @@ impl Models {
         self.is_ready.store(true, Ordering::Relaxed);
         tracing::info!("ready");
         Ok(())
+    }
+
+    async fn names(&self) -> Result<Vec<String>, crate::Error> {
+        let Some(group) = &self.group else {
+            let dirs = self.store.models().map_err(|error| crate::Error::Failed(error.to_string()))?;
+            return Ok(dirs.iter().map(|dir| dir.name().into()).collect());
+        };
+        loop {
+            match group.models().await {
+                Ok(names) => return Ok(names),
+                Err(error) if !self.is_ready() => tracing::warn!("waiting for the journal: {error}"),
+                Err(_) => {}
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Opens the models that other replicas make, and drops the scratch ones that they delete. It never ends.
+    pub async fn follow_group(self: &Arc<Self>) -> Result<(), crate::Error> {
+        let Some(group) = &self.group else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let open = self.open.read().unwrap_or_else(PoisonError::into_inner).clone();
+            for name in self.names().await?.iter().filter(|name| !open.contains_key(*name)) {
+                let _ = self.get(name).await;
+            }
+            for (name, handle) in open.into_iter().filter(|(name, _)| name.starts_with(SCRATCH_PREFIX)) {
+                if let (Ok(log), Some(replica)) = (group.find(&name).await, handle.replica())
+                    && !replica.follows(log.as_ref())
+                    && self.find(&name).is_some_and(|still| Arc::ptr_eq(&still, &handle))
+                {
+                    let _ = self.let_go(&name, handle).await;
+                }
+            }
+        }
+    }
+
+    /// The models that only predict, since this replica cannot reach their journal.
+    pub fn cut_off(&self) -> Vec<String> {
+        let open = self.open.read().unwrap_or_else(PoisonError::into_inner);
+        open.iter()
+            .filter(|(_, handle)| handle.replica().is_some_and(Replica::is_cut_off))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub async fn stop_all(&self) {

@@ -102,6 +102,8 @@ pub struct Settings {
     pub keep_for: Option<Age>,
     pub keep_size: Option<ByteSize>,
     pub kafka: eddy_kafka::Settings,
+    /// With this it is one of several replicas.
+    pub journal: Option<eddy_jetstream::Settings>,
     /// Made at the start, if they are not there.
     pub models: BTreeMap<String, Options>,
 }

@@ -90,6 +90,10 @@ impl ModelDir {
         self.journal().exists()
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn join(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
@@ -114,6 +118,24 @@ impl ModelDir {
         let parts =
             ["joins/counts", "joins/synced", "joins/journal", "synced", "kept", "journal", "kept", "latest"];
         parts.iter().try_for_each(|part| files::copy(&self.join(part), &other.join(part)))
+    }
+
+    /// All that a model needs to open at once and go on, by their paths within its folder.
+    pub fn essential_files(&self) -> Result<Vec<PathBuf>, StoreError> {
+        let mut all = Vec::from_iter(self.join_counts().exists().then(|| self.join_counts()));
+        for folder in ["joins/journal", "journal", "kept", "latest"] {
+            all.extend(files::list(&self.join(folder))?);
+        }
+        Ok(all.iter().filter_map(|path| Some(path.strip_prefix(&self.path).ok()?.into())).collect())
+    }
+
+    /// Leaves sled, whose snapshots are named by their content and so cannot be wrong.
+    pub fn remove_all_but_caches(&self) -> Result<(), StoreError> {
+        let remove = |path: &PathBuf| {
+            if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) }
+        };
+        let paths = files::list(&self.path)?;
+        paths.iter().filter(|path| !path.ends_with("sled")).try_for_each(|path| remove(path).at(path))
     }
 
     /// Has `build` make the model out of sight, and then puts it in place. Returns false if there is one already.

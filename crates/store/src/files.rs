@@ -44,7 +44,7 @@ pub(crate) fn create_dir(path: &Path) -> io::Result<()> {
     missing.into_iter().try_for_each(sync_parent)
 }
 
-pub(crate) fn absent_is_fine<T: Default>(result: io::Result<T>) -> io::Result<T> {
+pub fn absent_is_fine<T: Default>(result: io::Result<T>) -> io::Result<T> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
         result => result,
@@ -52,7 +52,7 @@ pub(crate) fn absent_is_fine<T: Default>(result: io::Result<T>) -> io::Result<T>
 }
 
 /// What a directory holds, in name order; nothing if it does not exist.
-pub(crate) fn list(dir: &Path) -> Result<Vec<PathBuf>, StoreError> {
+pub fn list(dir: &Path) -> Result<Vec<PathBuf>, StoreError> {
     let entries = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = absent_is_fine(entries).at(dir)?;
     paths.sort();

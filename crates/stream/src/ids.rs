@@ -76,6 +76,10 @@ impl StoredModel {
         Ok(self.ids.insert(ids))
     }
 
+    pub fn forget_ids(&mut self) {
+        self.ids = None;
+    }
+
     fn read_ids(&self) -> Result<Ids, Error> {
         let (mut ids, mut payload) = (Ids::default(), Vec::new());
         let Some(first) = self.ledger.first_with_id else { return Ok(ids) };

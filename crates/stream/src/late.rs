@@ -355,8 +355,8 @@ impl StoredModel {
         }
     }
 
-    /// Call it when the journal has been synced.
-    pub(crate) fn let_go(&mut self) -> Result<(), Error> {
+    /// Closes the joins whose events have been journalled. [`sync`](Self::sync) does so, once those are on disk.
+    pub fn let_go(&mut self) -> Result<(), Error> {
         if self.answered.is_empty() && self.ledger.spec.label_window.is_none() {
             return Ok(());
         }

@@ -90,8 +90,8 @@ order!(Pause {});
 order!(Resume {});
 order!(Snapshot { pub pin: bool, pub unpin: Option<u64>, });
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(untagged)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "verb", content = "body")]
 pub enum Order {
     Quarantine(Quarantine),
     Rollback(Rollback),
@@ -323,6 +323,29 @@ impl Order {
             Order::Pause(_) => "pause",
             Order::Resume(_) => "resume",
         }
+    }
+
+    /// What its route is sent.
+    pub fn body(&self) -> String {
+        serde_json::json!(self)["body"].to_string()
+    }
+
+    /// With each time as it is meant here and now, so that the order means the same wherever it is carried out.
+    pub fn with_fixed_times(mut self) -> Self {
+        let fix = |text: &mut String| {
+            when::instant(text).into_iter().for_each(|time| *text = time.to_string());
+        };
+        match &mut self {
+            Order::Quarantine(Quarantine { since, until, .. }) => since.iter_mut().chain(until).for_each(fix),
+            Order::Block(Block { since, .. }) => since.iter_mut().for_each(fix),
+            Order::Rollback(Rollback { to: Some(NumberOrText::Text(to)), .. })
+                if to.parse::<u64>().is_err() =>
+            {
+                fix(to)
+            }
+            _ => {}
+        }
+        self
     }
 
     fn record(&self) -> (bool, Request) {

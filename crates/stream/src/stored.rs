@@ -116,7 +116,11 @@ pub struct StoredModel {
 
 impl StoredModel {
     pub fn create(dir: &ModelDir, spec: &Spec) -> Result<Self, Error> {
-        Self::create_from(dir, spec, Model::new(spec)?, Tally::new(spec), (Cause::Created, Timestamp::now()))
+        Self::create_at(dir, spec, Timestamp::now())
+    }
+
+    pub fn create_at(dir: &ModelDir, spec: &Spec, time: Timestamp) -> Result<Self, Error> {
+        Self::create_from(dir, spec, Model::new(spec)?, Tally::new(spec), (Cause::Created, time))
     }
 
     /// Starts a journal whose base is `model`.

@@ -44,14 +44,12 @@ impl StoredModel {
 
     /// Starts a new model from an export. Its events go on being numbered from where they were.
     pub fn import(dir: &ModelDir, file: &[u8]) -> Result<Self, Error> {
+        Self::import_at(dir, file, jiff::Timestamp::now())
+    }
+
+    pub fn import_at(dir: &ModelDir, file: &[u8], time: jiff::Timestamp) -> Result<Self, Error> {
         let Exported { spec, events, model } = codec::unseal(file)?;
         let tally = Tally::after(&spec, events);
-        Self::create_from(
-            dir,
-            &spec,
-            Model::from_bytes(model)?,
-            tally,
-            (Cause::Imported, jiff::Timestamp::now()),
-        )
+        Self::create_from(dir, &spec, Model::from_bytes(model)?, tally, (Cause::Imported, time))
     }
 }

@@ -87,7 +87,7 @@ fn every_decision_waits_the_same_window_and_is_learned_once() {
     let counts = json!(shop.bandit.report().unwrap().decisions.unwrap().join);
     assert_eq!(
         counts,
-        json!({ "open": 0, "accepted": 3, "repeated": 2, "late": 1, "unknown": 1, "unrewarded": 2 })
+        json!({ "open": 0, "accepted": 3, "repeated": 2, "late": 1, "unknown": 1, "unrewarded": 2, "replaced": 0 })
     );
 }
 

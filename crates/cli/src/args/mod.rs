@@ -307,6 +307,12 @@ pub struct Serve {
     /// Any address but loopback needs tokens [default: 127.0.0.1:7070]
     #[arg(long, value_name = "ADDR", env = "EDDY_LISTEN")]
     pub listen: Option<std::net::SocketAddr>,
+    /// Be one of several replicas, whose journal is on JetStream at nats://HOST:PORT; the variable keeps a password out of the list of processes
+    #[arg(long, value_name = "URLS", env = "EDDY_JOURNAL", hide_env_values = true)]
+    pub journal: Option<String>,
+    /// Replicas of one group serve the same models [default: default]
+    #[arg(long, value_name = "NAME", env = "EDDY_GROUP")]
+    pub group: Option<String>,
     /// A certificate chain, as PEM
     #[arg(long, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,

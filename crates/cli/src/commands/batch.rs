@@ -109,6 +109,7 @@ pub fn fork(context: &Context, name: &str, new: &str, args: &SpecArgs) -> Result
         "`fork` reads a journal in the store",
         "run it where the store is; the server may go on running",
     )?;
+    context.check_own_store()?;
     args.check_one_learner()?;
     if args.like.is_some() {
         return Err(

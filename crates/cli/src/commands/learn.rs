@@ -194,6 +194,7 @@ pub fn learn(context: &Context, args: &Learn) -> Result<()> {
         "without --id, `learn` keeps its place in a file beside the store",
         "`eddy simulate FILE --target COL --to URL` sends a file to a server",
     )?;
+    context.check_own_store()?;
     let mut learn_options =
         LearnOptions { threads: context.threads, again: args.again, ..LearnOptions::default() };
     let (mut stored, input, mut watch) = if dir.exists() {

@@ -24,7 +24,7 @@ use eddy_server::client::Client;
 use eddy_store::Store;
 use eddy_stream::erase::Erase;
 use eddy_stream::orders::{self, Conditions, Listing, NumberOrText, Order};
-use eddy_stream::{Access, StoredModel, when};
+use eddy_stream::{Access, StoredModel};
 use serde::Serialize;
 
 use crate::args::{Arguments, Command, ConfigCommand, Global};
@@ -80,7 +80,17 @@ impl Context {
         })
     }
 
+    /// A replica throws away whatever has not come through its journal.
+    fn check_own_store(&self) -> Result<(), Refusal> {
+        let refusal = || {
+            Refusal::new("this store is a replica's, so only its server may change it")
+                .hint("start the server, and use --server")
+        };
+        if eddy_server::is_replica(&self.store) { Err(refusal()) } else { Ok(()) }
+    }
+
     fn open(&self, name: &str, access: Access) -> Result<StoredModel> {
+        (access == Access::Write).then(|| self.check_own_store()).transpose()?;
         Ok(StoredModel::open(&self.store.model(name)?, access)?)
     }
 
@@ -128,10 +138,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             order!(context, name, action, Snapshot { pin, unpin })
         }
         Command::Rollback { name, to, event_time, action } => {
-            // A time is resolved here, since a server's zone may be another.
-            let time = when::instant(&to).ok().filter(|_| to.parse::<u64>().is_err());
-            let to = Some(NumberOrText::Text(time.map_or(to, |time| time.to_string())));
-            order!(context, name, action, Rollback { to, event_time })
+            order!(context, name, action, Rollback { to: Some(NumberOrText::Text(to)), event_time })
         }
         Command::Quarantine { name, incident, filter, action } => {
             let Listing { events, conditions, since, until, event_time, .. } = filter.into();

@@ -22,7 +22,12 @@ pub fn order(context: &Context, name: &str, order: &Order) -> Result<()> {
     let server = if order.is_dry_run() { context.remote.clone() } else { context.server_for(name)? };
     if let Some(server) = server {
         let route = format!("{}/{}", context.route(name)?, order.verb());
-        return context.relay(&server, "POST", &route, (JSON, &serde_json::to_vec(order)?));
+        return context.relay(
+            &server,
+            "POST",
+            &route,
+            (JSON, order.clone().with_fixed_times().body().as_bytes()),
+        );
     }
     let (done, report) = order
         .carry_out(&mut context.open(name, if order.is_dry_run() { Access::Read } else { Access::Write })?)?;
@@ -95,6 +100,7 @@ pub fn import(context: &Context, name: &str, file: &Path) -> Result<()> {
             ("application/octet-stream", &bytes),
         );
     }
+    context.check_own_store()?;
     let mut stored = match StoredModel::import(&context.store.model(name)?, &bytes) {
         Err(Error::Codec(cause)) => return Err(refusal(cause.to_string()).into()),
         stored => stored?,

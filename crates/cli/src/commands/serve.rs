@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use eddy_core::Task;
 use eddy_core::spec::Options;
-use eddy_server::{Server, Settings, Token};
+use eddy_server::{JournalSettings, Server, Settings, Token};
 
 use super::Context;
 use crate::args::Serve;
@@ -45,6 +45,12 @@ pub fn settings(config: &Config, args: &Serve, threads: usize) -> Result<Setting
         keep_for: config.retention.keep_for,
         keep_size: config.retention.keep_size,
         kafka: config.kafka.clone(),
+        journal: Some(JournalSettings {
+            url: args.journal.clone().or(server.journal.url.clone()),
+            group: args.group.clone().or(server.journal.group.clone()),
+            ..server.journal.clone()
+        })
+        .filter(|journal| journal.url.is_some() || journal.group.is_some()),
         models: config.models.clone(),
         tls,
         threads,

@@ -14,7 +14,7 @@ use super::{DiskWatch, Reply, Shared, View};
 use crate::problem::Problem;
 
 /// The thread looks round far more often, so a longer gap means that the process or its disk stood still.
-const STALL: SignedDuration = SignedDuration::from_secs(5);
+pub const STALL: SignedDuration = SignedDuration::from_secs(5);
 
 enum Job {
     Open(Decision, Reply<Decision>),

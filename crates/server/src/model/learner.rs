@@ -14,13 +14,13 @@ use eddy_core::view::Views;
 
 use eddy_store::ModelDir;
 use eddy_stream::erase::{Erase, Receipt};
-use eddy_stream::{Access, Retention, StoredModel};
+use eddy_stream::{Access, StoredModel};
 
 use super::news::News;
 use super::queue::{Inbox, TICK};
 use super::rows::Reasons;
-use super::traffic::Counters;
-use super::{Counts, DiskWatch, Event, Reply, Shared, View, Waiting};
+
+use super::{Counts, DiskWatch, Event, Open, Reply, Shared, View, Waiting};
 use crate::problem::Problem;
 
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ const FRAME_BYTES: usize = 4 << 20;
 /// A backlog of closed windows gives way to requests this often.
 const CLOSING_AT_ONCE: Duration = Duration::from_millis(50);
 /// After a start no label window closes for this long, or for its own length, so that senders can retry.
-const GRACE: Duration = Duration::from_secs(600);
+pub const GRACE: Duration = Duration::from_secs(600);
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 
 /// Sends a reply, given how the group's sync went.
@@ -64,25 +64,13 @@ impl Job {
     }
 }
 
-/// All that is dropped at a failure.
-pub struct Open {
-    pub stored: StoredModel,
-    counters: Counters,
-}
-
-impl Open {
-    fn new(mut stored: StoredModel, shared: &Shared, waiting: &Waiting) -> Result<Self, Problem> {
-        let (settings, kept) = (&shared.settings, stored.ledger().retention);
-        stored.set_retention(Retention {
-            max_age: settings.keep_for.map_or(kept.max_age, |age| age.0),
-            max_bytes: settings.keep_size.map_or(kept.max_bytes, |size| size.0),
-        })?;
-        if let Waiting::Predictions(joins) = waiting {
-            stored.share_waitlist(joins.waitlist.clone());
-        }
-        let counters = Counters::new(&shared.metrics, stored.name(), stored.ledger().spec.bandit.is_some());
-        Ok(Self { stored, counters })
+fn take_over(mut stored: StoredModel, shared: &Shared, waiting: &Waiting) -> Result<Open, Problem> {
+    if let Waiting::Predictions(joins) = waiting {
+        stored.share_waitlist(joins.waitlist.clone());
     }
+    let mut open = Open::new(stored, shared);
+    shared.retention().map(|retention| retention.apply(&mut open)).transpose()?;
+    Ok(open)
 }
 
 /// The work of one group.
@@ -131,7 +119,7 @@ impl Learner {
     ) -> Result<Self, Problem> {
         let (news, published) =
             (News::new(&stored, shared), (stored.ledger().newest().number, Instant::now()));
-        let (open, dir, shared) = (Ok(Open::new(stored, shared, &waiting)?), dir.clone(), shared.clone());
+        let (open, dir, shared) = (Ok(take_over(stored, shared, &waiting)?), dir.clone(), shared.clone());
         Ok(Self {
             open,
             dir,
@@ -268,10 +256,7 @@ impl Learner {
         for (is_labels, (events, replies)) in
             [(false, take(&mut group.events)), (true, take(&mut group.labels))]
         {
-            let learn = |open: &mut Open| match is_labels {
-                true => open.learn_labels(&events),
-                false => Ok(open.learn_events(&events)?.into_iter().map(Ok).collect()),
-            };
+            let learn = |open: &mut Open| open.learn_singles(is_labels, &events);
             match if events.is_empty() { Ok(Vec::new()) } else { self.attempt(learn) } {
                 Ok(all) => {
                     group.acks.extend(replies.into_iter().zip(all).map(|(reply, counts)| ack(reply, counts)))
@@ -316,7 +301,7 @@ impl Learner {
     /// Returns whether it could.
     fn reopen(&mut self) -> bool {
         let stored = StoredModel::open(&self.dir, Access::Write).map_err(Problem::from);
-        match stored.and_then(|stored| Open::new(stored, &self.shared, &self.waiting)) {
+        match stored.and_then(|stored| take_over(stored, &self.shared, &self.waiting)) {
             Ok(open) => self.open = Ok(open),
             Err(problem) => self.fail(problem),
         }
@@ -327,8 +312,7 @@ impl Learner {
         let (view, mut views) = (self.view.clone(), take(&mut self.views));
         self.attempt(|open| {
             open.stored.sync()?;
-            open.counters.follow(open.stored.traffic);
-            view.refresh(&mut open.stored, &mut views)
+            open.show(&view, &mut views)
         })?;
         self.views = views;
         Ok(())

@@ -23,6 +23,8 @@ pub struct News {
     actions: usize,
     has_fallen_back: bool,
     gauged: Option<Instant>,
+    /// Another replica posts to the webhook.
+    pub is_muted: bool,
 }
 
 fn fallback(stored: &StoredModel) -> Option<Fallback> {
@@ -52,6 +54,7 @@ impl News {
             actions: ledger.history.len(),
             has_fallen_back: fallback(stored).is_some(),
             gauged: None,
+            is_muted: false,
         }
     }
 
@@ -89,7 +92,11 @@ impl News {
             let report = IncidentReport::of(&self.name, incident);
             let text = eddy_stream::text::incident(&report);
             tracing::warn!(model = self.name, "{}", eddy_formats::write::printable(&text));
-            shared.webhook.iter().for_each(|webhook| webhook.post(&self.name, &text, &report));
+            shared
+                .webhook
+                .iter()
+                .filter(|_| !self.is_muted)
+                .for_each(|webhook| webhook.post(&self.name, &text, &report));
             (self.last_incident, has_news) = (self.last_incident.max(incident.id), true);
         }
         has_news

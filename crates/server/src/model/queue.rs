@@ -65,6 +65,19 @@ impl<T: Send + 'static> Queue<T> {
         answer.await.map_err(|_| Problem::stopped())?
     }
 
+    /// Waits for room.
+    pub async fn send(&self, job: T) -> Result<(), Problem> {
+        let mut job = Some(job);
+        loop {
+            job = match self.sender.try_send(job) {
+                Ok(()) => return Ok(()),
+                Err(mpsc::TrySendError::Full(job)) => job,
+                Err(mpsc::TrySendError::Disconnected(_)) => return Err(Problem::stopped()),
+            };
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+
     pub async fn stop(&self) {
         let Self { sender, thread, .. } = self.clone();
         let stopped = blocking(move || {

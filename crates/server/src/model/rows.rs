@@ -8,18 +8,22 @@ use eddy_formats::Input;
 use eddy_stream::admission::{Bulk, Fate};
 use eddy_stream::delivery::Id;
 use eddy_stream::joins::Receipt;
-use eddy_stream::{Observer, Traffic};
-use serde::Serialize;
+use eddy_stream::{Observer, StoredModel, Traffic};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::learner::Open;
+use super::traffic::Counters;
+use super::{Shared, View};
 use crate::problem::Problem;
+use eddy_core::view::Views;
 
 const REJECTIONS_LISTED: usize = 1000;
 const FRAME_EVENTS: usize = 4096;
 
+#[derive(Serialize, Deserialize)]
 pub struct Event {
     /// A line of JSON, with its line end.
+    #[serde(with = "serde_bytes")]
     pub line: Vec<u8>,
     pub id: Option<Id>,
 }
@@ -98,8 +102,39 @@ fn joined_lines(events: &[Event]) -> Vec<u8> {
     events.iter().map(|event| &event.line[..]).collect::<Vec<_>>().concat()
 }
 
+/// A model that is open for writing. It is dropped at a failure.
+pub struct Open {
+    pub stored: StoredModel,
+    pub threads: usize,
+    counters: Counters,
+}
+
 impl Open {
-    pub fn learn_events(&mut self, events: &[Event]) -> Result<Vec<Counts>, Problem> {
+    pub fn new(stored: StoredModel, shared: &Shared) -> Self {
+        let counters = Counters::new(&shared.metrics, stored.name(), stored.ledger().spec.bandit.is_some());
+        Self { stored, threads: shared.settings.threads, counters }
+    }
+
+    /// Brings the view and the counters up to date.
+    pub fn show(&mut self, view: &View, views: &mut Views) -> Result<(), Problem> {
+        self.counters.follow(self.stored.traffic);
+        view.refresh(&mut self.stored, views)
+    }
+
+    /// Events or labels that each came in a request of their own, as one frame.
+    pub fn learn_singles(
+        &mut self,
+        are_labels: bool,
+        singles: &[Event],
+    ) -> Result<Vec<Result<Counts, Problem>>, Problem> {
+        if are_labels {
+            self.learn_labels(singles)
+        } else {
+            Ok(self.learn_events(singles)?.into_iter().map(Ok).collect())
+        }
+    }
+
+    fn learn_events(&mut self, events: &[Event]) -> Result<Vec<Counts>, Problem> {
         let (ids, mut reasons): (Vec<_>, _) =
             (events.iter().map(|event| event.id).collect(), Reasons::default());
         let fates = self.stored.admit_lines(&joined_lines(events), &ids, &mut reasons)?;
@@ -107,7 +142,7 @@ impl Open {
     }
 
     /// Each line holds only targets.
-    pub fn learn_labels(&mut self, labels: &[Event]) -> Result<Vec<Result<Counts, Problem>>, Problem> {
+    fn learn_labels(&mut self, labels: &[Event]) -> Result<Vec<Result<Counts, Problem>>, Problem> {
         let (read, mut reasons) = (self.stored.read_labels(&joined_lines(labels)), Reasons::default());
         let usable = labels.iter().zip(&read).filter_map(|(event, label)| event.id.zip(label.clone().ok()));
         let mut event = self.stored.ledger().tally.events;

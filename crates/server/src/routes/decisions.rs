@@ -16,9 +16,9 @@ use crate::problem::Problem;
 
 /// Returns once the decision is on disk.
 pub async fn answer<J>(handle: &Handle, question: Question, ask: &Ask<J>) -> Result<Decision, Problem> {
-    let desk = handle.desk()?;
+    handle.check_task(true)?;
     let decision = handle.view.serve(|server| server.answer(question, ask, Timestamp::now()))?;
-    let decision = desk.open(decision).await?;
+    let decision = handle.decide(decision).await?;
     handle.predictions.inc();
     Ok(decision)
 }
@@ -43,8 +43,9 @@ pub async fn decide(State(models): App, Name(name): Name, body: Body) -> Result<
 #[utoipa::path(post, path = "/v1/models/{name}/reward", params(Name), request_body = schemas::Reward, responses((status = 200, body = schemas::Receipt)))]
 pub async fn reward(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
     let (handle, body) = (models.get(&name).await?, read_small(&models, body).await?);
-    let (desk, reward) = (handle.desk()?, parse::<Reward<&RawValue>>(&body)?);
-    match desk.reward(handle.view.serve(|server| server.credit(&reward))?).await? {
+    handle.check_task(true)?;
+    let reward = parse::<Reward<&RawValue>>(&body)?;
+    match handle.reward(handle.view.serve(|server| server.credit(&reward))?).await? {
         Receipt::Unknown => Err(no_such_decision()),
         Receipt::Late => Err(Problem::new(
             StatusCode::GONE,

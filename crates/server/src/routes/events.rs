@@ -11,7 +11,7 @@ use eddy_core::spec::DateOrder;
 use eddy_core::{Kind, Spec, Task, learners};
 use eddy_formats::value::{DecimalMark, Notation, is_missing};
 use eddy_formats::write::shortened;
-use eddy_formats::{Format, Input, ReadOptions, listed};
+use eddy_formats::{Format, listed};
 use eddy_stream::delivery::{Answer, Id};
 use eddy_stream::late::Labelled;
 use eddy_stream::orders::NumberOrText;
@@ -25,7 +25,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::App;
 use super::request::{Name, Query, json, parse, read_bulk, read_small};
 use super::schemas::{Prediction, Target};
-use crate::model::{Counts, Event, Handle, Said};
+use crate::model::{Counts, Event, Handle, Rows, Said};
 use crate::models::{Models, blocking};
 use crate::problem::Problem;
 
@@ -85,21 +85,19 @@ pub struct Bulk {
 }
 
 impl Bulk {
-    /// How to read the body, if it is many rows.
-    fn options(&self, headers: &HeaderMap) -> Result<Option<ReadOptions>, Problem> {
+    /// That of the body, if it is many rows.
+    fn format(&self, headers: &HeaderMap) -> Result<Option<Format>, Problem> {
         if header_text(headers, header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body cannot be compressed"));
         }
-        let format = self.format.or_else(|| {
+        Ok(self.format.or_else(|| {
             match header_text(headers, header::CONTENT_TYPE)?.to_ascii_lowercase().split(';').next()?.trim() {
                 "text/csv" => Some(Format::Csv),
                 "text/tab-separated-values" => Some(Format::Tsv),
                 "application/x-ndjson" | "application/jsonl" => Some(Format::JsonLines),
                 _ => None,
             }
-        });
-        let &Self { decimal, date_order, .. } = self;
-        Ok(format.map(|_| ReadOptions { format, decimal, date_order, ..ReadOptions::default() }))
+        }))
     }
 }
 
@@ -226,7 +224,8 @@ pub fn counted(counts: Counts) -> Result<Response, Problem> {
 #[utoipa::path(post, path = "/v1/models/{name}/predict", params(Name), request_body = Question, responses((status = 200, body = Predicted)))]
 pub async fn predict(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
     let (handle, body) = (models.get(&name).await?, read_small(&models, body).await?);
-    let (joins, Question { features, id }, spec) = (handle.joins()?, parse(&body)?, handle.view.spec());
+    handle.check_task(false)?;
+    let (Question { features, id }, spec) = (parse(&body)?, handle.view.spec());
     let (id, cell) = id_for(&spec, id)?;
     let line = line_of(features.get(), &cell)?;
     let Said { mut answer, mut version, id: in_column, has_learned } = handle.view.predict(&line)?;
@@ -235,10 +234,10 @@ pub async fn predict(State(models): App, Name(name): Name, body: Body) -> Result
         let kept = (has_learned || spec.label_window.is_none()).then(|| answer.clone().shortened());
         let features = String::from_utf8_lossy(line.trim_ascii_end()).into();
         let wait = Wait { asked: Timestamp::now(), happened: None, features, answer: kept, version };
-        if let Some(earlier) = joins.open(id, wait.clone()).await? {
+        if let Some(earlier) = handle.wait(id, wait.clone()).await? {
             let is_corrected = earlier.features != wait.features
                 && handle.view.covers_waiting()
-                && handle.ask(move |stored| Ok(stored.correct(id, &wait)?)).await?;
+                && handle.correct(id, wait).await?;
             if let Some(told) = earlier.answer.filter(|_| !is_corrected) {
                 (answer, version) = (told, earlier.version);
             }
@@ -267,9 +266,9 @@ pub async fn learn(
     let handle = models.get(&name).await?;
     let key =
         bulk.id.clone().or_else(|| header_text(&headers, header::HeaderName::from_static("idempotency-key")));
-    match bulk.options(&headers)? {
-        Some(options) => {
-            learn_rows(&models, &handle, body, options, (key.map(id_of).transpose()?, bulk.as_of)).await
+    match bulk.format(&headers)? {
+        Some(format) => {
+            learn_rows(&models, &handle, body, (format, &bulk), key.map(id_of).transpose()?).await
         }
         None => {
             let body = read_small(&models, body).await?;
@@ -316,30 +315,19 @@ async fn learn_rows(
     models: &Models,
     handle: &Arc<Handle>,
     body: Body,
-    options: ReadOptions,
-    (id, as_of): (Option<Id>, Option<Timestamp>),
+    (format, bulk): (Format, &Bulk),
+    id: Option<Id>,
 ) -> Result<Response, Problem> {
     let ((body, _room), spec) = (read_bulk(models, body).await?, handle.view.spec());
     let is_example =
         |(_, line)| parse(line).is_ok_and(|example: Example| example.features.get().starts_with('{'));
-    if options.format == Some(Format::JsonLines) && lines(&body).next().is_some_and(is_example) {
+    if format == Format::JsonLines && lines(&body).next().is_some_and(is_example) {
         return counted(handle.learn_examples(blocking(move || examples_in(&spec, &body, id)).await?).await?);
     }
+    let rows = Rows { body, format, decimal: bulk.decimal, date_order: bulk.date_order };
     // Apart from the ids of single events, which often count from 1 too.
-    let read = move || {
-        Ok((id.map(|id| [id.with(b""), id.with(&body)]), input_of(body, &options, &spec.column_names())?))
-    };
-    let ((ids, input), threads) = (blocking(read).await?, models.shared.settings.threads);
-    counted(handle.learn_rows(input, eddy_stream::admission::Bulk { ids, as_of, threads }).await?)
-}
-
-fn input_of(
-    body: impl AsRef<[u8]> + Send + 'static,
-    options: &ReadOptions,
-    columns: &[&str],
-) -> Result<Input, Problem> {
-    Input::of(body, options, columns)
-        .map_err(|error| Problem::unusable(format!("the body cannot be used: {error}")))
+    let (ids, rows) = blocking(move || Ok((id.map(|id| [id.with(b""), id.with(&rows.body)]), rows))).await?;
+    counted(handle.learn_rows(rows, ids, bulk.as_of).await?)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -365,17 +353,11 @@ pub async fn label(
     body: Body,
 ) -> Result<Response, Problem> {
     let handle = models.get(&name).await?;
-    let spec = handle.joins().map(|_| handle.view.spec())?;
-    if let Some(options) = bulk.options(&headers)? {
+    let spec = handle.check_task(false).map(|()| handle.view.spec())?;
+    if let Some(format) = bulk.format(&headers)? {
         let (body, _room) = read_bulk(&models, body).await?;
-        let read = move || {
-            input_of(
-                body,
-                &options,
-                &[spec.id.as_deref().unwrap_or(eddy_formats::labelling::ID), &spec.target],
-            )
-        };
-        return Ok(json(&LabelAnswer::Many(handle.label_rows(blocking(read).await?, bulk.value).await?)));
+        let rows = Rows { body, format, decimal: bulk.decimal, date_order: bulk.date_order };
+        return Ok(json(&LabelAnswer::Many(handle.label_rows(rows, bulk.value).await?)));
     }
     let body = read_small(&models, body).await?;
     let LateLabel { id, target } = parse(&body)?;

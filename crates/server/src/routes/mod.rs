@@ -46,12 +46,16 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Every model has been opened, or has been tried.
+/// Every model has been opened, or has been tried. A replica has caught up, and says if it has been cut off since.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = String)))]
-async fn readyz(State(models): App) -> Result<&'static str, Problem> {
+async fn readyz(State(models): App) -> Result<String, Problem> {
+    let state = match &models.cut_off()[..] {
+        [] => "ok\n".into(),
+        names => format!("cut off from the journal, so only predicting: {}\n", names.join(", ")),
+    };
     models
         .is_ready()
-        .then_some("ok\n")
+        .then_some(state)
         .ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the models are being opened"))
 }
 

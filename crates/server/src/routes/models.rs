@@ -6,7 +6,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use eddy_store::ModelDir;
+
 use eddy_stream::inspect::{Inspection, USUAL_ROWS};
 use eddy_stream::orders::Listing;
 pub use eddy_stream::report::SCRATCH_PREFIX;
@@ -21,18 +21,9 @@ use utoipa::IntoParams;
 use super::App;
 use super::request::{Form, Name, Query, parse, read_bulk, read_small};
 use super::schemas::{ModelState, Spec};
-use crate::model::Handle;
+use crate::model::Seed;
 use crate::models::{Models, blocking};
 use crate::problem::Problem;
-
-async fn report(handle: &Handle) -> Result<Report, Problem> {
-    let desk = handle.desk().ok().cloned();
-    handle
-        .ask(move |stored| {
-            Ok(desk.and_then(|desk| desk.counts()).into_iter().fold(stored.report()?, Report::with_join))
-        })
-        .await
-}
 
 /// Runs `work` on a copy that is read from the disk, so the model does not wait for it.
 pub async fn reading<T: Send + 'static>(
@@ -72,7 +63,7 @@ pub async fn status(
     Name(name): Name,
     Query(form): Query<Form>,
 ) -> Result<Response, Problem> {
-    let report = match report(&*models.get(&name).await?).await {
+    let report = match models.get(&name).await?.report().await {
         Err(problem) if problem.is_failure() => reading(&models, &name, StoredModel::report).await,
         report => report,
     };
@@ -83,7 +74,7 @@ pub async fn status(
 #[utoipa::path(put, path = "/v1/models/{name}", params(Name), request_body = Spec, responses((status = 200, body = ModelState)))]
 pub async fn put(State(models): App, Name(name): Name, body: Body) -> Result<Response, Problem> {
     let handle = models.put(&name, parse(&read_small(&models, body).await?)?).await?;
-    Ok(Form::default().show(&report(&handle).await?, text::status, None))
+    Ok(Form::default().show(&handle.report().await?, text::status, None))
 }
 
 /// Delete a drill's scratch model, whose name starts with `drill-`.
@@ -215,13 +206,10 @@ pub async fn import(
     Query(form): Query<Form>,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (dir, (file, _room)) = (models.store.model(&name)?, read_bulk(&models, body).await?);
-    if dir.exists() {
+    let (file, _room) = read_bulk(&models, body).await?;
+    if models.existing(&name).is_ok() || models.get(&name).await.is_ok() {
         return Err(Error::ModelExists(name).into());
     }
-    let import = move |dir: &ModelDir| match StoredModel::import(dir, &file) {
-        Err(Error::Codec(cause)) => Err(Problem::unusable(format!("the file cannot be imported: {cause}"))),
-        stored => Ok(stored?),
-    };
-    Ok(form.show(&report(&*models.open_with(dir, import).await?).await?, text::state, None))
+    let handle = models.get_or_make(&name, Ok(Seed::Export(file))).await?;
+    Ok(form.show(&handle.report().await?, text::state, None))
 }

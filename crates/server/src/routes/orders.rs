@@ -10,7 +10,7 @@ use eddy_stream::erase::Erase;
 use eddy_stream::orders::{
     Accept, Block, Order, Pause, Quarantine, Release, Resume, Rollback, Rollout, Snapshot, Threshold, Unblock,
 };
-use eddy_stream::{StoredModel, text};
+use eddy_stream::text;
 
 use super::App;
 use super::console::{Previewing, preview};
@@ -21,11 +21,9 @@ use crate::models::Models;
 use crate::problem::Problem;
 
 async fn carry_out(models: &Arc<Models>, name: &str, order: Order, form: &Form) -> Result<Response, Problem> {
-    let is_dry_run = order.is_dry_run();
-    let work = move |stored: &mut StoredModel| order.carry_out(stored);
-    let (message, report) = match is_dry_run {
-        true => reading(models, name, work).await?,
-        false => models.get(name).await?.ask(move |stored| Ok(work(stored)?)).await?,
+    let (message, report) = match order.is_dry_run() {
+        true => reading(models, name, move |stored| order.carry_out(stored)).await?,
+        false => models.get(name).await?.order(order).await?,
     };
     Ok(form.show(&report, text::state, Some(message)))
 }

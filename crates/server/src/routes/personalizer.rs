@@ -127,12 +127,14 @@ pub async fn reward(State(models): App, path: EventPath, body: Body) -> Result<S
     let (handle, RewardRequest { value }) =
         (models.get(&name).await?, parse(&read_small(&models, body).await?)?);
     let credit = handle.view.serve(|server| server.credit(&Reward::new(&event, value)))?;
-    acknowledge(handle.desk()?.reward(credit).await?)
+    acknowledge(handle.reward(credit).await?)
 }
 
 /// Personalizer's activate call, for a rank whose activation was deferred.
 #[utoipa::path(post, path = "/v1/models/{name}/personalizer/v1.0/events/{event}/activate", params(Event), responses((status = 204)))]
 pub async fn activate(State(models): App, path: EventPath) -> Result<StatusCode, Problem> {
     let Event { name, event } = event_in(path)?;
-    acknowledge(models.get(&name).await?.desk()?.activate(event).await?)
+    let handle = models.get(&name).await?;
+    handle.check_task(true)?;
+    acknowledge(handle.activate(event).await?)
 }

@@ -73,7 +73,11 @@ impl StoredModel {
             // Before the base, where only pinned versions lie.
             place.position = moved.get(&place.position).copied().unwrap_or(0);
         }
-        let new = Self { journal: Some(journal), ..Self::of(draft, ledger, Snapshots::new(draft, true)) };
+        let new = Self {
+            journal: Some(journal),
+            clock: self.clock.clone(),
+            ..Self::of(draft, ledger, Snapshots::new(draft, true))
+        };
         Ok((new, erased))
     }
 

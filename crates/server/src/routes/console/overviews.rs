@@ -32,10 +32,9 @@ struct Served {
 
 /// Without a period, it is brief.
 async fn look(models: Arc<Models>, name: String, period: Option<Period>) -> Result<Served, Problem> {
-    let ((glance, stale), desk) =
-        (models.glance(&name).await?, models.get(&name).await?.desk().ok().cloned());
+    let ((glance, stale), join) =
+        (models.glance(&name).await?, models.get(&name).await?.window_counts().await);
     blocking(move || {
-        let join = desk.and_then(|desk| desk.counts());
         let offered = models.demo_faults.get().into_iter().flatten().filter(|fault| fault.model == name);
         Ok(Served {
             overview: period.map_or_else(|| glance.brief(join), |period| glance.overview(period, join))?,
