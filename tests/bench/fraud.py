@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ A_DAY, WINDOW = 5000, 7
 SPEC = ["--target", "fraud", "--time", "time", "--id", "order", "--ignore", "customer"]
 SPEC += ["--label-window", f"{WINDOW}d", "--default-target", "0"]
 NUMBERS = ["amount", "items", "account_days", "failed_payments", "ships_elsewhere"]
-# The peer is given the best of these, chosen afterwards for each figure.
-PEER_RATES = [0.1, 0.25, 0.5, 1, 2]
+# When it is tuned, the peer is given the best of these, chosen afterwards for each figure.
+PEER_RATES = [0.25, 0.5, 1, 2]
 DEAD_NIGHTS, BAD_DAYS = range(38, 42), range(33, 35)
 PARTNER = "unit:1-,column=amount,factor=100,where=source=partner-7"
 
@@ -44,55 +45,44 @@ def state(folder: Path, *arguments: object, given: str = "") -> dict[str, Any]:
     return found
 
 
-def vw_features(order: dict[str, str]) -> str:
-    words = [f"{name}={order[name]}" for name in ("source", "country", "payment")] + [f"hour={order['time'][11:13]}"]
+def vw_features(order: dict[str, str], is_picked: bool) -> str:
+    """The calendar as Eddy reads it; or only the hour, which is the part that the scenario uses."""
+    time = datetime.fromisoformat(order["time"])
+    calendar = [f"h={time.hour}", f"d={time.weekday()}", f"w={time.weekday()}-{time.hour}", f"m={time.month}"]
+    words = [f"{name}={order[name]}" for name in ("source", "country", "payment")] + calendar[: 1 if is_picked else 4]
     return " ".join(words + [f"{name}:{order[name]}" for name in NUMBERS])
+
+
+def peer(folder: Path, orders: list[dict[str, str]], is_picked: bool, rates: list[float]) -> list[tuple[float, ...]]:
+    """PR-AUC, log loss and seconds, at each rate."""
+    wait, features, figures = WINDOW * A_DAY, [vw_features(order, is_picked) for order in orders], []
+    with (folder / "all.vw").open("w") as out:
+        for order, learned, asked in zip(orders, features, features[wait:], strict=False):
+            print(f"{2 * int(order['fraud']) - 1} | {learned}\n| {asked}", file=out)
+    truth = [int(order["fraud"]) for order in orders[wait:]]
+    for rate in rates:
+        flags = f"--loss_function logistic --link logistic --quiet -l {rate} -d {folder}/all.vw -p {folder}/p.vw"
+        seconds = run([sys.executable, "-m", "vowpalwabbit", *flags.split()], os.sched_getaffinity(0)).seconds
+        chances = np.loadtxt(folder / "p.vw")[1::2]
+        figures.append((average_precision_score(truth, chances), log_loss(truth, chances), seconds))
+    return figures
 
 
 def scores(folder: Path, seed: int, days: int) -> None:
     """Each order is predicted when it is placed, and learned a window later, by both."""
     text, wait = eddy(folder, "simulate", "fraud", "--events", days * A_DAY, "--seed", seed), WINDOW * A_DAY
     (folder / "all.csv").write_text(text)
-    orders, is_asked = list(csv.DictReader(io.StringIO(text))), []
-    with (folder / "all.vw").open("w") as out:
-        for place, order in enumerate(orders):
-            if place >= wait:
-                print(2 * int(orders[place - wait]["fraud"]) - 1, "|", vw_features(orders[place - wait]), file=out)
-                print("|", vw_features(order), file=out)
-                is_asked += [False, True]
-    truth, cores = [int(order["fraud"]) for order in orders[wait:]], os.sched_getaffinity(0)
-
-    ours = run(
-        [
-            EDDY,
-            "eval",
-            str(folder / "all.csv"),
-            *SPEC,
-            "--label-time",
-            "settled",
-            "--predictions",
-            str(folder / "p.csv"),
-        ],
-        cores,
-    )
+    orders, flags = list(csv.DictReader(io.StringIO(text))), ["--label-time", "settled", "--predictions"]
+    ours = run([EDDY, "eval", str(folder / "all.csv"), *SPEC, *flags, str(folder / "p.csv")], os.sched_getaffinity(0))
     answers = list(csv.DictReader((folder / "p.csv").open()))[wait:]
-    chances = [
-        float(one["probability"]) if one["prediction"] == "1" else 1 - float(one["probability"]) for one in answers
-    ]
-    peers = []
-    for rate in PEER_RATES:
-        flags = f"--loss_function logistic --link logistic --quiet -l {rate} -d {folder}/all.vw -p {folder}/p.vw"
-        seconds = run([sys.executable, "-m", "vowpalwabbit", *flags.split()], cores).seconds
-        theirs = np.loadtxt(folder / "p.vw")[is_asked]
-        peers.append((average_precision_score(truth, theirs), log_loss(truth, theirs), seconds))
-    areas, losses, times = zip(*peers, strict=True)
-    usual = PEER_RATES.index(0.5)
+    chances = [abs(1 - int(one["prediction"]) - float(one["probability"])) for one in answers]
+    truth = [int(order["fraud"]) for order in orders[wait:]]
+    (usual,), tuned = peer(folder, orders, False, [0.5]), peer(folder, orders, True, PEER_RATES)
     print_row(
         seed,
-        f"{100 * np.mean(truth):.2f}%",
-        *(f"{area:.4f}" for area in (average_precision_score(truth, chances), areas[usual], max(areas))),
-        *(f"{loss:.5f}" for loss in (log_loss(truth, chances), losses[usual], min(losses))),
-        f"{min(times) / ours.seconds:.1f}x",
+        *(f"{area:.3f}" for area in (average_precision_score(truth, chances), usual[0], max(it[0] for it in tuned))),
+        *(f"{loss:.4f}" for loss in (log_loss(truth, chances), usual[1], min(it[1] for it in tuned))),
+        f"{usual[2] / ours.seconds:.1f}x",
     )
 
 
@@ -196,7 +186,7 @@ def main() -> None:
     seeds = range(*arguments.seeds)
     with tempfile.TemporaryDirectory() as name:
         if "scores" in arguments.parts:
-            print_head("Seed", "Fraud", "PR-AUC", "VW", "VW tuned", "Log loss", "VW", "VW tuned", "Speed")
+            print_head("Seed", "PR-AUC", "VW", "VW tuned", "Log loss", "VW", "VW tuned", "Speed")
             for seed in seeds[:5]:
                 scores(Path(name), seed, arguments.days)
         if "guard" in arguments.parts:

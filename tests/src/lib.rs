@@ -1,5 +1,6 @@
 //! Runs the real `eddy` binary in a scratch folder.
 
+mod nats;
 mod server;
 
 use std::io::Write;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+pub use nats::Nats;
 pub use serde_json::{Value, json};
 pub use server::{Answer, Server, request, wait_until};
 use tempfile::TempDir;

@@ -59,6 +59,11 @@ impl<S: Simd> Step<f32x4<S>> {
     }
 
     #[inline(always)]
+    pub fn paced_by_lane(self, paces: [f32; 4]) -> Self {
+        Self { rate: self.rate * f32x4::load_array(self.rate.simd, paces), ..self }
+    }
+
+    #[inline(always)]
     fn doubled(self) -> Step<f32x8<S>> {
         let [gradient, rate, decay, floor] = [self.gradient, self.rate, self.decay, self.floor];
         Step {
@@ -207,11 +212,18 @@ impl Blend {
         self.shares = std::array::from_fn(|lane| f32::from(u8::from(lane == STEADY)));
     }
 
-    /// Working out the shares is slow, so once they have settled it is done only now and then.
     #[inline(always)]
     pub fn observe<S: Simd>(&mut self, loss: f32x4<S>, examples: u64) {
+        self.observe_stretched(loss, examples, 1.0);
+    }
+
+    /// With memories that are `stretch` times as long. Working out the shares is slow, so once they have
+    /// settled it is done only now and then.
+    #[inline(always)]
+    pub fn observe_stretched<S: Simd>(&mut self, loss: f32x4<S>, examples: u64, stretch: f32) {
         let (simd, mut regret) = (loss.simd, f32x4::splat(loss.simd, 0.0));
         for ((losses, count), (fade, _)) in self.losses.iter_mut().zip(MEMORIES) {
+            let fade = if stretch == 1.0 { fade } else { 1.0 - (1.0 - fade) / stretch };
             *losses = (f32x4::load_array(simd, *losses) * fade + (loss + SEEP)).to_array();
             *count = *count * fade + 1.0;
         }

@@ -18,6 +18,24 @@ const NEGLIGIBLE: f32 = 1e-3;
 /// In deviations of the target. A wild target moves the weights no more than one this far off.
 pub const LARGEST_ERROR: f32 = 2.0;
 
+/// A class with less than this share is rare. The blend's memory then holds as many of its events as it would at twice the share.
+const RARE: f32 = 0.1;
+const LONGEST_STRETCH: f32 = 50.0;
+/// How much faster the bias of each lane then learns.
+const BIAS_PACE: [f32; 4] = [8.0, 8.0, 1.0, 1.0];
+const COUNTS_FADE: f32 = 0.9999;
+
+/// How lopsided two classes are. Left alone, every feature would take on a part of the long odds against
+/// a rare class, and one that is new or seldom seen would then stand out for lacking it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Skew {
+    Even,
+    /// With the rarer one's share.
+    Rare(f32),
+    /// Only one has come, so the features can tell nothing yet.
+    Lone,
+}
+
 /// Runs AdaGrad (Duchi, Hazan and Singer, 2011) at four step sizes, from one that converges to one
 /// that chases drift, and serves a blend that follows their recent loss.
 ///
@@ -26,6 +44,8 @@ pub const LARGEST_ERROR: f32 = 2.0;
 pub struct Linear {
     dense: Dense,
     table: Table<Cell>,
+    /// Of the first two classes, lately.
+    counts: [f32; 2],
 }
 
 /// Where the weights of tokens are kept.
@@ -101,18 +121,44 @@ impl Dense {
         features: &Features,
         gradient: f32x4<S>,
     ) {
-        let Output { bias, columns } = &mut self.outputs[output];
+        let step = Step::new(gradient);
+        self.outputs[output].bias.update(&step, 1.0);
+        self.update_features(sparse, output, features, &step);
+    }
+
+    #[inline(always)]
+    fn update_lopsided<S: Simd>(
+        &mut self,
+        sparse: &mut impl Sparse,
+        features: &Features,
+        gradient: f32x4<S>,
+        skew: Skew,
+    ) {
+        let step = Step::new(gradient);
+        self.outputs[0].bias.update(&step.paced_by_lane(BIAS_PACE), 1.0);
+        if skew != Skew::Lone {
+            self.update_features(sparse, 0, features, &step);
+        }
+    }
+
+    #[inline(always)]
+    fn update_features<S: Simd>(
+        &mut self,
+        sparse: &mut impl Sparse,
+        output: usize,
+        features: &Features,
+        step: &Step<f32x4<S>>,
+    ) {
+        let columns = &mut self.outputs[output].columns;
         if columns.len() * GROUP < features.scaled.len() {
             columns.resize(features.scaled.len() / GROUP, Default::default());
         }
-        let step = Step::new(gradient);
-        lanes::update(&step, columns, features.scaled);
-        bias.update(&step, 1.0);
+        lanes::update(step, columns, features.scaled);
         sparse.write(
             features.tokens,
             output,
             #[inline(always)]
-            |cell, value| cell.update(&step, value),
+            |cell, value| cell.update(step, value),
         );
     }
 
@@ -181,8 +227,7 @@ impl Dense {
         simd: S,
         sparse: &mut impl Sparse,
         features: &Features,
-        target: Target,
-        weight: f32,
+        (target, weight, skew): (Target, f32, Skew),
         served: &mut Prediction,
     ) {
         let answer = self.forward(simd, sparse, features, served);
@@ -195,7 +240,10 @@ impl Dense {
             }
             (Head::Classes(0..=2), Target::Class(class)) => {
                 let error = answer - class as f32;
-                self.update(sparse, 0, features, error * weight);
+                match skew {
+                    Skew::Even => self.update(sparse, 0, features, error * weight),
+                    _ => self.update_lopsided(sparse, features, error * weight, skew),
+                }
                 error * error
             }
             (Head::Classes(_), Target::Class(truth)) => {
@@ -211,7 +259,12 @@ impl Dense {
             }
             _ => unreachable!("a model gives its learner targets of its own task"),
         };
-        self.blend.observe(loss * weight, self.weigher.examples);
+        let stretch = match skew {
+            Skew::Even => 1.0,
+            Skew::Rare(share) => (2.0 * RARE / share).min(LONGEST_STRETCH),
+            Skew::Lone => LONGEST_STRETCH,
+        };
+        self.blend.observe_stretched(loss * weight, self.weigher.examples, stretch);
     }
 
     #[inline]
@@ -224,8 +277,7 @@ impl Dense {
         &mut self,
         sparse: &mut impl Sparse,
         features: &Features,
-        target: Target,
-        weight: f64,
+        (target, weight, skew): (Target, f64, Skew),
         served: &mut Prediction,
     ) {
         if let (&Head::Classes(known), Target::Class(class)) = (&self.head, target)
@@ -234,10 +286,10 @@ impl Dense {
             self.predict(sparse, features, served);
             self.head = Head::Classes(class + 1);
             self.outputs.resize(if class < 2 { 1 } else { class + 1 }, Output::default());
-            return self.learn(sparse, features, target, weight, &mut Prediction::default());
+            return self.learn(sparse, features, (target, weight, skew), &mut Prediction::default());
         }
         let weight = self.weigher.relative(weight);
-        dispatch!(simd::level(), simd => self.step(simd, sparse, features, target, weight, served));
+        dispatch!(simd::level(), simd => self.step(simd, sparse, features, (target, weight, skew), served));
     }
 
     pub fn settle(&mut self) {
@@ -247,7 +299,28 @@ impl Dense {
 
 impl Linear {
     pub(super) fn new(settings: &Settings) -> Result<Self, SpecError> {
-        Ok(Self { dense: Dense::new(settings.spec.task), table: Table::new(settings.bits()?) })
+        Ok(Self {
+            dense: Dense::new(settings.spec.task),
+            table: Table::new(settings.bits()?),
+            counts: [0.0; 2],
+        })
+    }
+
+    /// Counts an event, and says how the classes stood before it.
+    #[inline(always)]
+    fn count(&mut self, target: Target) -> Skew {
+        let (&Head::Classes(known @ 0..=2), Target::Class(class @ 0..=1)) = (&self.dense.head, target) else {
+            return Skew::Even;
+        };
+        let [first, second] = self.counts;
+        // The floor keeps a class that has stopped coming away from subnormal numbers.
+        self.counts = [first, second].map(|count| (count * COUNTS_FADE).max(1e-6));
+        self.counts[class] += 1.0;
+        match first.min(second) {
+            _ if known < 2 && class == 0 => Skew::Lone,
+            rarer if rarer < RARE * (first + second) => Skew::Rare(rarer / (first + second)),
+            _ => Skew::Even,
+        }
     }
 }
 
@@ -257,7 +330,8 @@ impl Learner for Linear {
     }
 
     fn learn(&mut self, features: &Features, target: Target, weight: f64, served: &mut Prediction) {
-        self.dense.learn(&mut self.table, features, target, weight, served);
+        let skew = self.count(target);
+        self.dense.learn(&mut self.table, features, (target, weight, skew), served);
     }
 
     fn inspect(&self, glossary: &Glossary) -> Vec<Finding> {
@@ -294,6 +368,7 @@ impl Learner for Linear {
 
     fn catch_up(&mut self, live: &Self) {
         self.dense.clone_from(&live.dense);
+        self.counts = live.counts;
         self.table.catch_up(&live.table);
     }
 }

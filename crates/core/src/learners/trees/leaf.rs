@@ -294,7 +294,12 @@ impl Leaf {
     }
 
     fn work(&mut self, Lesson { question, key }: &Lesson, weight: f32, served: &mut Prediction) {
-        self.model.learn(&mut self.tokens, &question.features, key.target, weight.into(), served);
+        self.model.learn(
+            &mut self.tokens,
+            &question.features,
+            (key.target, weight.into(), crate::learners::linear::Skew::Even),
+            served,
+        );
         dispatch!(simd::level(), simd => {
             let errors = self.blend(simd, question, (key.label, key.deviation + 1e-300), served);
             let losses = f32x4::load_array(simd, self.losses) * FADE + (errors * weight + 1e-9);
