@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use eddy_core::Spec;
 use eddy_core::spec::Setting;
 use eddy_stream::when::Age;
 use serde::Deserialize;
@@ -64,6 +65,19 @@ fn check_brokers(brokers: &str) -> Result<(), Error> {
 }
 
 impl Feed {
+    /// Checks that the topics are of use to a model with this spec.
+    pub fn check_model(&self, spec: &Spec) -> Result<(), Error> {
+        match spec.bandit {
+            Some(_) if self.predictions.is_some() => {
+                unusable("a bandit's events are past decisions, so it writes no predictions")
+            }
+            None if self.events.is_some() && self.labels.is_some() && spec.id.is_none() => {
+                unusable("labels find their events by id, so the model needs an `id` column")
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn check(&self) -> Result<(), Error> {
         let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
         let mut seen = BTreeSet::new();

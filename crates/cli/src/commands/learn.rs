@@ -139,7 +139,7 @@ pub fn eval(context: &Context, input: &InputArgs, run: &RunArgs) -> Result<()> {
 }
 
 /// A new model's spec is for good, so none is stored under a spec that its own file does not fit.
-pub fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()> {
+fn check_first_rows(reading: &Reading, input: &Input, spec: &Spec) -> Result<()> {
     let mut block = Block::default();
     reading.named(input.parser(spec, Purpose::Learn))?.parse(&input.first_rows(), &mut block);
     let (rejected, rows) = (block.rejections.len() as u64, block.rows() as u64);
