@@ -1,7 +1,7 @@
 //! Kafka as a source and a sink.
 //!
 //! The model's journal says where to read from, and Kafka is only told afterwards. This crate carries records to a
-//! [`Destination`], and `eddy_stream::topics` decides what they do. See `tests/tests/kafka.rs` at the root.
+//! [`Destination`], and `eddy_stream::topics` decides what they do. See `tests/tests/kafka/` at the root.
 //!
 //! | Module | Job |
 //! | --- | --- |
