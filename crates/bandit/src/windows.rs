@@ -259,6 +259,19 @@ impl Windows {
         Ok(receipt)
     }
 
+    /// One that cannot be used has the reason in place of its receipt.
+    pub fn reward_all(
+        &mut self,
+        credits: Vec<Credit>,
+        terms: &Terms,
+    ) -> Result<Vec<Result<Receipt, String>>, Error> {
+        let receipts = credits.into_iter().map(|credit| match self.reward(credit, terms) {
+            Err(Error::Unusable(reason)) => Ok(Err(reason)),
+            receipt => receipt.map(Ok),
+        });
+        receipts.collect()
+    }
+
     /// Says that a deferred decision has been shown.
     pub fn activate(&mut self, id: &str, terms: &Terms) -> Result<Receipt, Error> {
         self.annotate(Id::of(id), terms, |feedback, _, _| {

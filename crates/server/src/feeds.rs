@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 use tokio::runtime;
 
 use crate::metrics::Metrics;
-use crate::model::{Desk, Handle};
+use crate::model::Handle;
 use crate::models::Models;
 use crate::problem::Problem;
 
@@ -28,6 +28,8 @@ const TICK: Duration = Duration::from_millis(20);
 const RETRY_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// A consumer that is waiting for a silent broker is not waited for any longer.
 const STOP_WITHIN: Duration = Duration::from_secs(12);
+
+type Receipts = Result<Vec<topics::Outcome>, Problem>;
 
 /// A reward with no id of its own is known by its record, so that one which is read again after a crash adds nothing.
 fn credit(server: &mut Server, record: &Record) -> Result<Credit, String> {
@@ -40,7 +42,7 @@ fn credit(server: &mut Server, record: &Record) -> Result<Credit, String> {
 
 fn reward(
     stored: &mut StoredModel,
-    desk: &Desk,
+    mut credit_all: impl FnMut(Vec<Credit>) -> Receipts,
     records: &[Record],
 ) -> Result<Vec<topics::Outcome>, Problem> {
     let ledger = stored.ledger();
@@ -49,19 +51,24 @@ fn reward(
         (&mut Parser::of_json_lines(ledger.spec.clone().into(), Purpose::Predict), &mut Batch::default());
     let mut server = Server { model: stored.model()?, version, rollout, parser, batch };
     let credits: Vec<_> = records.iter().map(|record| credit(&mut server, record)).collect();
-    let mut receipts = desk.reward_all(credits.iter().flatten().cloned().collect())?.into_iter();
+    let mut receipts = credit_all(credits.iter().flatten().cloned().collect())?.into_iter();
     Ok(credits
         .into_iter()
         .filter_map(|credit| credit.map_or_else(|reason| Some(Err(reason)), |_| receipts.next()))
         .collect())
 }
 
-/// All that a batch does to a model. A bandit has a `desk`.
-pub fn take(stored: &mut StoredModel, desk: Option<&Desk>, records: &Records) -> Result<Taken, Problem> {
-    let rewards = |stored: &mut StoredModel, records: &[Record]| {
-        reward(stored, desk.ok_or_else(|| Problem::unusable("the model takes no rewards"))?, records)
-    };
-    stored.take_records(records, rewards, &mut ())
+/// All that a batch does to a model. `credit_all` gives a bandit's rewards to its windows.
+pub fn take(
+    stored: &mut StoredModel,
+    mut credit_all: impl FnMut(Vec<Credit>) -> Receipts,
+    records: &Records,
+) -> Result<Taken, Problem> {
+    stored.take_records(
+        records,
+        |stored: &mut StoredModel, records: &[Record]| reward(stored, &mut credit_all, records),
+        &mut (),
+    )
 }
 
 /// It keeps to one handle, so a model that is deleted and made again is read for from its own offsets.

@@ -166,11 +166,7 @@ impl Desk {
     pub fn reward_all(&self, credits: Vec<Credit>) -> Result<Vec<Result<Receipt, String>>, Problem> {
         let mut keeper = lock(&self.keeper);
         let receipts = keeper.with(|windows, terms| {
-            let receipts = credits.into_iter().map(|credit| match windows.reward(credit, terms) {
-                Err(Error::Unusable(reason)) => Ok(Err(reason)),
-                receipt => receipt.map(Ok),
-            });
-            let receipts = receipts.collect::<Result<Vec<_>, _>>()?;
+            let receipts = windows.reward_all(credits, terms)?;
             windows.sync().map(|()| receipts)
         })?;
         receipts.iter().flatten().for_each(|&receipt| keeper.rewards[receipt as usize].inc());

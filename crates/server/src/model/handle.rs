@@ -48,11 +48,15 @@ async fn write_own(jobs: &Queue<Job>, waiting: &Waiting, command: Command) -> Re
             jobs.ask(|reply| Job::task(change.adds_events(), |open| change.apply(open), reply)).await
         }
         (Command::Records(batch), _) => {
-            let desk = if let Waiting::Decisions(desk) = waiting { Some(desk.clone()) } else { None };
+            let waiting = waiting.clone();
+            let credit_all = move |credits| match &waiting {
+                Waiting::Decisions(desk) => desk.reward_all(credits),
+                Waiting::Predictions(_) => Err(Problem::unusable("the model takes no rewards")),
+            };
             jobs.ask(|reply| {
                 Job::task(
                     true,
-                    move |open| outcome(crate::feeds::take(&mut open.stored, desk.as_ref(), &batch)),
+                    move |open| outcome(crate::feeds::take(&mut open.stored, credit_all, &batch)),
                     reply,
                 )
             })

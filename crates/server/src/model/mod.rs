@@ -52,10 +52,10 @@ impl Shared {
 
 /// Refuses writes while there is still room to finish those under way, since sled does not survive a full disk.
 #[derive(Default)]
-struct DiskWatch(Option<(Instant, bool)>);
+pub struct DiskWatch(Option<(Instant, bool)>);
 
 impl DiskWatch {
-    fn check(&mut self, shared: &Shared) -> Result<(), Problem> {
+    pub fn check(&mut self, shared: &Shared) -> Result<(), Problem> {
         const RESERVE: u64 = 256 << 20;
         let is_full = || {
             let disk = rustix::fs::statvfs(&shared.root);

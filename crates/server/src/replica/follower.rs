@@ -17,7 +17,7 @@ use super::machine::{Agreed, Applied, Machine};
 use super::proposer::Proposer;
 use super::snapshot::Shelf;
 use super::witness::Witness;
-use crate::model::{News, Outcome, Queue, Reply, Shared, View};
+use crate::model::{DiskWatch, News, Outcome, Queue, Reply, Shared, View};
 use crate::problem::Problem;
 
 const LOOK_ROUND: Duration = Duration::from_millis(50);
@@ -56,6 +56,7 @@ struct Follower {
     views: Views,
     witness: Witness,
     chores: Chores,
+    disk: DiskWatch,
     answers: Vec<(Reply<Outcome>, Result<Outcome, Problem>)>,
     dir: ModelDir,
     shared: Arc<Shared>,
@@ -69,11 +70,23 @@ pub fn start(
     shared: &Arc<Shared>,
     (shelf, proposer, standing): (Shelf, Proposer, watch::Sender<Standing>),
 ) -> Result<Queue<Job>, Problem> {
-    let (dir, shared, (agreed, machine, views, witness, chores, answers)) =
+    let (dir, shared, (agreed, machine, views, witness, chores, disk, answers)) =
         (dir.clone(), shared.clone(), Default::default());
     let capacity = shared.settings.limits.queue;
-    let mut follower =
-        Follower { agreed, machine, views, witness, chores, answers, dir, shared, shelf, proposer, standing };
+    let mut follower = Follower {
+        agreed,
+        machine,
+        views,
+        witness,
+        chores,
+        disk,
+        answers,
+        dir,
+        shared,
+        shelf,
+        proposer,
+        standing,
+    };
     Queue::start(capacity, move |jobs| {
         jobs.each_group(|jobs| {
             let panicked =
@@ -152,6 +165,7 @@ impl Follower {
     }
 
     fn hear(&mut self, Message { sequence, time, bytes }: Message) -> Result<(), Problem> {
+        self.disk.check(&self.shared)?;
         let micros = jiff::Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time);
         (self.agreed.sequence, self.agreed.time) = (sequence, self.agreed.time.max(micros));
         (self.chores.heard, self.chores.unsaved_bytes) =

@@ -65,6 +65,10 @@ fn unless_failure<T>(result: Result<T, Problem>) -> Result<Result<T, Problem>, P
     }
 }
 
+fn bandits(windows: &mut Option<Windows>) -> Result<&mut Windows, Problem> {
+    windows.as_mut().ok_or_else(|| Problem::unusable("the model's task is not `decide`"))
+}
+
 impl Machine {
     pub fn open(dir: &ModelDir, shared: &Arc<Shared>, agreed: &Agreed) -> Result<Self, Problem> {
         let (mut stored, clock) =
@@ -99,10 +103,6 @@ impl Machine {
     pub fn join_counts(&self) -> Option<JoinCounts> {
         let of_labels = || self.waitlist.if_open(|list| Ok(Some(list.counts()))).ok().flatten();
         self.windows.as_ref().map(Windows::counts).or_else(of_labels)
-    }
-
-    fn windows(&mut self) -> Result<&mut Windows, Problem> {
-        self.windows.as_mut().ok_or_else(|| Problem::unusable("the model's task is not `decide`"))
     }
 
     /// An error means that the model can no longer be trusted.
@@ -162,19 +162,27 @@ impl Machine {
 
     fn apply_one(&mut self, command: Command, now: Timestamp) -> Result<Outcome, Problem> {
         let terms = self.open.stored.ledger().spec.bandit.unwrap_or_default();
+        let count = |receipt: Receipt| {
+            self.shared.metrics.counter("eddy_rewards_total", &[self.dir.name(), receipt.name()]).inc()
+        };
         match command {
             Command::Change(change) => change.apply(&mut self.open),
             Command::Wait(id, wait) => {
                 outcome(self.waitlist.with(|list| list.open(id, &Wait { asked: now, ..*wait })))
             }
-            Command::Records(batch) => outcome(crate::feeds::take(&mut self.open.stored, None, &batch)),
-            Command::Decide(decision) => outcome(self.windows()?.open(*decision)),
-            Command::Activate(id) => outcome(self.windows()?.activate(&id, &terms)),
-            Command::Reward(credit) => {
-                let receipt: Receipt = self.windows()?.reward(*credit, &terms)?;
-                self.shared.metrics.counter("eddy_rewards_total", &[self.dir.name(), receipt.name()]).inc();
-                Ok(Box::new(receipt))
+            Command::Records(batch) => {
+                let credit_all = |credits| {
+                    let receipts = bandits(&mut self.windows)?.reward_all(credits, &terms)?;
+                    receipts.iter().flatten().for_each(|&receipt| count(receipt));
+                    Ok(receipts)
+                };
+                outcome(crate::feeds::take(&mut self.open.stored, credit_all, &batch))
             }
+            Command::Decide(decision) => outcome(bandits(&mut self.windows)?.open(*decision)),
+            Command::Activate(id) => outcome(bandits(&mut self.windows)?.activate(&id, &terms)),
+            Command::Reward(credit) => outcome(
+                bandits(&mut self.windows)?.reward(*credit, &terms).inspect(|&receipt| count(receipt)),
+            ),
             Command::Event(_) | Command::Label(_) | Command::Erase(_) => {
                 unreachable!("these are taken by `apply`")
             }
