@@ -72,11 +72,13 @@ fn converse(mut client: impl Read + Write, (own, mock): (u16, u16)) -> io::Resul
 }
 
 /// Gives its address and its certificate.
+#[expect(deprecated, reason = "ring is the one provider in the build")]
 pub fn open(broker: &str) -> (String, String) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config =
-        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
+    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = builder.with_single_cert(vec![made.cert.der().to_vec().into()], key);
     let (config, listener) = (Arc::new(config.unwrap()), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = listener.local_addr().unwrap();
     let ports = (address.port(), broker.rsplit(':').next().unwrap().parse().unwrap());

@@ -88,7 +88,9 @@ const NUMBERED: &str = "--target y --task classify --categorical n --guard off";
 #[test]
 fn a_consumer_killed_twenty_times_learns_every_record_once() {
     const EACH: u64 = 4000;
-    let (scratch, broker, seed) = (Scratch::default(), Broker::new(), 20);
+    let (scratch, broker, seed) = (Scratch::default(), Broker::with(&[("batch.num.messages", "200")]), 20);
+    // Records then come a few hundred at a time, so each life dies with most of its own still unread.
+    broker.cluster.broker_round_trip_time(1, Duration::from_millis(10)).unwrap();
     let (mut random, mut cut_short) = (Xoshiro256PlusPlus::seed_from_u64(seed), 0);
     broker.send("events", events(0..EACH));
     scratch.ok(&learn(&broker, &format!(" {NUMBERED}")));
@@ -101,12 +103,10 @@ fn a_consumer_killed_twenty_times_learns_every_record_once() {
     };
     for life in 1..=20 {
         broker.send("events", events(life * EACH..(life + 1) * EACH));
-        // Each life fetches in small pieces, and dies soon after it has journalled the first.
-        scratch.write("c.toml", "[kafka.client]\n'max.partition.fetch.bytes' = 20000");
         let before = journal_bytes();
-        let mut child = scratch.command(&learn(&broker, " --follow --config c.toml")).spawn().unwrap();
+        let mut child = scratch.command(&learn(&broker, " --follow")).spawn().unwrap();
         wait_until("it is learning", || (journal_bytes() > before).then_some(()));
-        std::thread::sleep(Duration::from_micros(random.random_range(0..10_000)));
+        std::thread::sleep(Duration::from_micros(random.random_range(0..30_000)));
         assert!(child.try_wait().unwrap().is_none(), "life {life} ended by itself");
         child.kill().and_then(|()| child.wait()).unwrap();
         let (committed, events) =
@@ -118,6 +118,7 @@ fn a_consumer_killed_twenty_times_learns_every_record_once() {
         cut_short += u32::from(events < (life + 1) * EACH);
     }
     println!("{cut_short} of 20 kills left records unread");
+    assert!(cut_short > 0, "seed {seed}: no kill came in the middle of the work");
     scratch.ok(&learn(&broker, ""));
     assert_learned_once(&scratch, 21 * EACH);
     assert_eq!(broker.committed("events"), 21 * EACH);
@@ -185,7 +186,7 @@ fn a_backlog_of_labels_finds_its_events_whichever_is_read_first() {
     let (scratch, broker) = (Scratch::default(), Broker::new());
     broker.send("labels", (0..9000).map(label).chain([label(70_000), json!({ "target": 1 })]));
     broker.send("events", (0..9000).map(unlabelled));
-    let topics = "?labels=labels&rejected=rejected&label_patience=0s";
+    let topics = "?labels=labels&rejected=rejected&label_patience=1ms";
     scratch.fails(&learn(&broker, &format!("{topics} {SPEC}")), 2, "needs an `id` column");
     scratch.ok(&learn(&broker, &format!("{topics} --target y --task classify --id n --guard off")));
     assert_learned_once(&scratch, 9000);
