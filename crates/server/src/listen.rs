@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use eddy_jetstream::Group;
 use eddy_store::{Lock, Store};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -23,6 +24,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::access::Gate;
 use crate::client::Contact;
+use crate::demo::DemoFault;
 use crate::models::Models;
 use crate::routes::router;
 use crate::settings::{Settings, Token};
@@ -55,6 +57,12 @@ fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor, Error> {
 }
 
 impl Settings {
+    /// Where people reach the console, with no slash at its end.
+    pub fn console_url(&self) -> String {
+        let own = || format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.listen);
+        self.public_url.as_ref().map_or_else(own, |url| url.trim_end_matches('/').into())
+    }
+
     /// Checks all that can be checked without starting.
     pub fn check(&self) -> Result<(), Error> {
         let refuse = |cause: String| Err(Error::Refused(cause));
@@ -72,11 +80,17 @@ impl Settings {
             return refuse("the application token and the admin token are the same".into());
         } else if self.webhook.as_ref().is_some_and(|url| !crate::client::is_url(url)) {
             return refuse("the webhook is not an http or https URL".into());
+        } else if self.public_url.as_ref().is_some_and(|url| !crate::client::is_url(url)) {
+            return refuse("`public_url` is not an http or https URL".into());
         } else if !(1..=1 << 24).contains(&self.limits.queue)
             || !(1..=1 << 24).contains(&self.limits.connections)
         {
             return refuse("the limits `queue` and `connections` must be from 1 to 16,777,216".into());
         }
+        self.journal
+            .iter()
+            .try_for_each(|journal| journal.check())
+            .map_err(|error| Error::Refused(error.to_string()))?;
         self.kafka.check().map_err(|error| Error::Refused(error.to_string()))?;
         self.tls.as_ref().map(acceptor).transpose().map(drop)
     }
@@ -144,16 +158,24 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(store: Store, settings: Settings) -> Result<Self, Error> {
+    pub async fn bind(store: Store, mut settings: Settings) -> Result<Self, Error> {
         settings.check()?;
         let lock = store.lock_for_serving(true).map_err(|error| Error::Failed(error.to_string()))?;
         let lock =
             lock.ok_or_else(|| Error::Failed(format!("another server holds {}", store.root().display())))?;
+        crate::replica::claim_store(&store, settings.journal.is_some()).map_err(Error::Refused)?;
+        let group = match &settings.journal {
+            Some(journal) => {
+                Some(Group::connect(journal).await.map_err(|error| Error::Failed(error.to_string()))?)
+            }
+            None => None,
+        };
         let listener = TcpListener::bind(settings.listen).await;
         let listener = listener
             .map_err(|error| Error::Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
+        settings.listen = listener.local_addr()?;
         let (contact, token) = (Contact::path(&store), Token::random()?);
-        let models = Arc::new(Models::new(store, settings.clone()));
+        let models = Arc::new(Models::new(store, settings.clone(), group));
         let door = |listener, tls, gate| Door {
             listener,
             tls,
@@ -176,6 +198,11 @@ impl Server {
         Ok(Self { models, public, local, contact, _lock: lock })
     }
 
+    /// Lets the console ask for these faults.
+    pub fn offer(&self, faults: Vec<Arc<DemoFault>>) {
+        self.models.demo_faults.get_or_init(|| faults);
+    }
+
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.public.listener.local_addr()
     }
@@ -187,7 +214,7 @@ impl Server {
         let opening = async {
             models.open_all().await?;
             feeds.start(&models)?;
-            std::future::pending().await
+            models.follow_group().await
         };
         let outcome = tokio::select! {
             failed = opening => failed,
