@@ -3,6 +3,7 @@
 
 mod broker;
 mod gate;
+mod replicas;
 
 use std::ops::Range;
 use std::time::Duration;
