@@ -18,6 +18,10 @@ tests:
       - { series: 'eddy_fallback{model="m"}', values: 0 0 1x10 }
       - { series: 'eddy_rewards_total{model="m",outcome="accepted"}', values: 0+100x12 }
       - { series: 'eddy_rewards_total{model="m",outcome="late"}', values: 0 0 50+50x10 }
+      - { series: 'eddy_paused{model="m"}', values: 0 0 1x70 }
+      - { series: 'eddy_replica_connected{model="m"}', values: 1 1 0x10 }
+      - { series: 'eddy_replicas_differing{model="m"}', values: 0 0 1x10 }
+      - { series: 'eddy_kafka_up{model="m"}', values: 1 1 0x10 }
     alert_rule_test:
       - { alertname: EddyDown, eval_time: 1m, exp_alerts: [] }
       - alertname: EddyDown
@@ -115,4 +119,55 @@ tests:
             exp_annotations:
               summary: "More than 5% of the rewards for m are late or unknown"
               runbook_url: docs/runbook.md#rewards-are-lost
+              console_url: "http://localhost:7070/#/models/m"
+      - { alertname: EddyIsPaused, eval_time: 30m, exp_alerts: [] }
+      - alertname: EddyIsPaused
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: { model: m, severity: ticket }
+            exp_annotations:
+              summary: "m has been paused for an hour"
+              runbook_url: docs/runbook.md#learning-is-paused
+              console_url: "http://localhost:7070/#/models/m"
+      - { alertname: EddyReplicaCutOff, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyReplicaCutOff
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: page }
+            exp_annotations:
+              summary: "A replica of m is cut off from the shared journal"
+              runbook_url: docs/runbook.md#a-replica-is-cut-off
+              console_url: "http://localhost:7070/#/models/m"
+      - { alertname: EddyReplicasDiffer, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyReplicasDiffer
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: page }
+            exp_annotations:
+              summary: "The replicas of m have different fingerprints"
+              runbook_url: docs/runbook.md#replicas-differ
+              console_url: "http://localhost:7070/#/models/m"
+      - { alertname: EddyKafkaDown, eval_time: 1m, exp_alerts: [] }
+      - alertname: EddyKafkaDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { model: m, severity: page }
+            exp_annotations:
+              summary: "m cannot use its Kafka topics"
+              runbook_url: docs/runbook.md#kafka-input-has-stopped
+              console_url: "http://localhost:7070/#/models/m"
+  # Labels come for an hour and then no more. A model that never had any is left alone.
+  - interval: 1h
+    input_series:
+      - { series: 'eddy_labels_total{model="m",outcome="accepted"}', values: 0 100x30 }
+      - { series: 'eddy_labels_total{model="other",outcome="accepted"}', values: 0x31 }
+    alert_rule_test:
+      - { alertname: EddyLabelsStopped, eval_time: 20h, exp_alerts: [] }
+      - alertname: EddyLabelsStopped
+        eval_time: 30h
+        exp_alerts:
+          - exp_labels: { model: m, outcome: accepted, severity: ticket }
+            exp_annotations:
+              summary: "No label has come for m in 26 hours"
+              runbook_url: docs/runbook.md#labels-have-stopped
               console_url: "http://localhost:7070/#/models/m"

@@ -85,3 +85,41 @@ groups:
           summary: "More than 5% of the rewards for {{ $labels.model }} are late or unknown"
           runbook_url: docs/runbook.md#rewards-are-lost
           console_url: "http://localhost:7070/#/models/{{ $labels.model }}"
+      - alert: EddyLabelsStopped
+        expr: sum without (instance) (increase(eddy_labels_total{outcome="accepted"}[26h])) == 0 and sum without (instance) (increase(eddy_labels_total{outcome="accepted"}[7d])) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: "No label has come for {{ $labels.model }} in 26 hours"
+          runbook_url: docs/runbook.md#labels-have-stopped
+          console_url: "http://localhost:7070/#/models/{{ $labels.model }}"
+      - alert: EddyIsPaused
+        expr: eddy_paused == 1
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.model }} has been paused for an hour"
+          runbook_url: docs/runbook.md#learning-is-paused
+          console_url: "http://localhost:7070/#/models/{{ $labels.model }}"
+      - alert: EddyReplicaCutOff
+        expr: eddy_replica_connected == 0
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "A replica of {{ $labels.model }} is cut off from the shared journal"
+          runbook_url: docs/runbook.md#a-replica-is-cut-off
+          console_url: "http://localhost:7070/#/models/{{ $labels.model }}"
+      - alert: EddyReplicasDiffer
+        expr: eddy_replicas_differing > 0
+        labels: { severity: page }
+        annotations:
+          summary: "The replicas of {{ $labels.model }} have different fingerprints"
+          runbook_url: docs/runbook.md#replicas-differ
+          console_url: "http://localhost:7070/#/models/{{ $labels.model }}"
+      - alert: EddyKafkaDown
+        expr: eddy_kafka_up == 0
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.model }} cannot use its Kafka topics"
+          runbook_url: docs/runbook.md#kafka-input-has-stopped
+          console_url: "http://localhost:7070/#/models/{{ $labels.model }}"

@@ -10,3 +10,6 @@ scrape_configs:
       credentials_file: /run/secrets/eddy_app_token
     static_configs:
       - targets: ["eddy:7070"]
+    # So that a rehearsal's alerts can be told from real ones.
+    metric_relabel_configs:
+      - { source_labels: [model], regex: "drill-.*", target_label: drill, replacement: "true" }

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, log_loss
+from sklearn.metrics import average_precision_score, log_loss  # type: ignore[import-untyped]
 
 from service import call, free_port
 from speed import run
@@ -53,7 +53,9 @@ def vw_features(order: dict[str, str], is_picked: bool) -> str:
     return " ".join(words + [f"{name}:{order[name]}" for name in NUMBERS])
 
 
-def peer(folder: Path, orders: list[dict[str, str]], is_picked: bool, rates: list[float]) -> list[tuple[float, ...]]:
+def peer(
+    folder: Path, orders: list[dict[str, str]], is_picked: bool, rates: list[float]
+) -> list[tuple[float, float, float]]:
     """PR-AUC, log loss and seconds, at each rate."""
     wait, features, figures = WINDOW * A_DAY, [vw_features(order, is_picked) for order in orders], []
     with (folder / "all.vw").open("w") as out:

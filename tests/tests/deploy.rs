@@ -91,7 +91,7 @@ fn prometheus_sees_a_drill_fires_its_alerts_and_answers_the_dashboard() {
     scratch.ok(&format!("drill d.toml --rate 200 {}", remote.replace("--to ", "--server ")));
     wait_until("the alert has fired", || {
         has_series(
-            "last_over_time(ALERTS{alertname='EddyIsHolding', alertstate='firing', model='drill-d'}[1m])",
+            "last_over_time(ALERTS{alertname='EddyIsHolding', alertstate='firing', model='drill-d', drill='true'}[1m])",
         )
     });
 
@@ -106,7 +106,9 @@ fn prometheus_sees_a_drill_fires_its_alerts_and_answers_the_dashboard() {
     let alerts = read("deploy/prometheus/alerts.yml");
     let names = alerts
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with("eddy_"));
+        .filter(|word| word.starts_with("eddy_"))
+        // A lone server without topics has none of these. The tests of replicas and of Kafka read them.
+        .filter(|word| !word.starts_with("eddy_replica") && !word.starts_with("eddy_kafka"));
     names.for_each(|name| assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}"));
 }
 
@@ -128,9 +130,12 @@ fn the_unit_is_valid_and_hardened() {
 #[test]
 #[ignore = "needs kubernetes-validate and check-jsonschema"]
 fn the_manifests_fit_their_schemas() {
-    let said = passes(&mut in_deploy("kubernetes-validate --strict kubernetes/eddy.yaml"), "");
-    assert_eq!(said.matches("passed for resource").count(), 2, "{said}");
-    passes(&mut in_deploy("check-jsonschema --builtin-schema vendor.compose-spec compose.yaml"), "");
+    for (manifest, resources) in [("kubernetes/eddy.yaml", 2), ("cluster/kubernetes.yaml", 6)] {
+        let said = passes(&mut in_deploy(&format!("kubernetes-validate --strict {manifest}")), "");
+        assert_eq!(said.matches("passed for resource").count(), resources, "{said}");
+    }
+    let line = "check-jsonschema --builtin-schema vendor.compose-spec compose.yaml cluster/compose.yaml";
+    passes(&mut in_deploy(line), "");
 }
 
 #[test]

@@ -162,7 +162,7 @@ fn nothing_acknowledged_is_lost_or_learned_twice_whatever_is_killed() {
         events
             .iter()
             .filter(move |event| event["_quarantine"].is_null() == kept)
-            .map(|event| event["n"].as_u64().unwrap())
+            .map(|event| event["n"].as_str().unwrap().parse::<u64>().unwrap())
     };
     assert_eq!(numbers(true).chain(numbers(false)).collect::<BTreeSet<_>>(), (0..sent).collect());
     for kept in [true, false] {
