@@ -23,7 +23,7 @@ fn replicas_learn_each_record_once_whether_they_share_the_partitions_or_both_rea
         broker.send("events", events(6000..9000));
         wait_for_events(&second, 9000);
         wait_for_metric(&second, &lag("events"), 0);
-        assert!(second.terminate().success());
         assert_learned_once(&scratches[1], 9000);
+        assert!(second.terminate().success());
     }
 }

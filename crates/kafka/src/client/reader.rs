@@ -20,8 +20,8 @@ use super::{Offsets, Session, TICK, Topic, lock};
 use crate::Error;
 
 /// Each batch costs one sync, and the model does nothing else while it takes one.
-const BATCH_BYTES: usize = 4 << 20;
-const MOST_EVENTS: usize = 32_768;
+const BATCH_BYTES: usize = 8 << 20;
+const MOST_EVENTS: usize = 65_536;
 /// A label that is early sends those after it round again.
 const MOST_LABELS: usize = 4096;
 /// A batch that is not full goes once the model is free, and it has waited this long or nothing more comes.
@@ -212,9 +212,8 @@ impl<'a> Reader<'a> {
 
     pub fn run(&self, parcels: SyncSender<Parcel>) -> Result<(), Error> {
         let member @ Member { session, topic, .. } = &**self.consumer.context();
-        let empty = || Records::new(topic.name, topic.start.generation, topic.role);
-        let (mut records, mut expected, mut partitions, mut sent) =
-            (empty(), BTreeMap::new(), 0, Offsets::new());
+        let mut records = Records::new(topic.name, topic.start.generation, topic.role);
+        let (mut expected, mut partitions, mut sent) = (BTreeMap::new(), 0, Offsets::new());
         while session.goes_on() {
             let count = topic.partitions.load(Ordering::Relaxed);
             if !session.run.feed.shared && std::mem::replace(&mut partitions, count) != count {
@@ -229,7 +228,7 @@ impl<'a> Reader<'a> {
             if records.is_empty() && positions == sent {
                 continue;
             }
-            let parcel = Parcel { records, positions: positions.clone() };
+            let (next, parcel) = (records.successor(), Parcel { records, positions: positions.clone() });
             let refused = match is_full {
                 true => parcels.send(parcel).err().map(|gone| gone.0),
                 false => parcels
@@ -238,7 +237,7 @@ impl<'a> Reader<'a> {
                     .map(|(TrySendError::Full(one) | TrySendError::Disconnected(one))| one),
             };
             sent = if refused.is_none() { positions } else { sent };
-            records = refused.map_or_else(empty, |parcel| parcel.records);
+            records = refused.map_or(next, |parcel| parcel.records);
         }
         Ok(())
     }

@@ -30,7 +30,6 @@ impl Record<'_> {
     pub fn write_line(&self, lines: &mut Vec<u8>) -> Result<(), String> {
         let (value, start) = (self.value.unwrap_or_default().trim_ascii(), lines.len());
         let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
-        let has_line_ends = value.iter().fold(false, |found, byte| found | is_line_end(byte));
         match value {
             [] => return Err("it is empty".into()),
             [0, ..] => return Err("it is not JSON: it starts as a schema registry's formats do".into()),
@@ -38,7 +37,7 @@ impl Record<'_> {
                 return Err(format!("it is longer than the limit of {} MiB", MAX_ROW_BYTES >> 20));
             }
             // Only in valid JSON is a line end sure to be mere space.
-            _ if has_line_ends => {
+            _ if memchr::memchr2(b'\n', b'\r', value).is_some() => {
                 serde_json::from_slice::<IgnoredAny>(value)
                     .map_err(|error| format!("it is not JSON: {error}"))?;
                 lines.extend(value);
@@ -90,6 +89,12 @@ pub struct Records {
 impl Records {
     pub fn new(topic: &str, generation: u32, role: Role) -> Self {
         Self { topic: topic.into(), generation, role, entries: Vec::new(), bytes: Vec::new() }
+    }
+
+    /// None yet, with room for as many as these.
+    pub fn successor(&self) -> Self {
+        let (entries, bytes) = (Vec::with_capacity(self.len()), Vec::with_capacity(self.size() * 9 / 8));
+        Self { entries, bytes, ..Self::new(&self.topic, self.generation, self.role) }
     }
 
     pub fn push(&mut self, Record { partition, offset, time, key, value }: Record) {
