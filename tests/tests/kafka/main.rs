@@ -68,6 +68,11 @@ fn journalled(scratch: &Scratch) -> Vec<Value> {
     scratch.ok("events m").stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+fn journal_bytes(scratch: &Scratch) -> u64 {
+    let segments = eddy_tests::files_in(&scratch.path("eddy-data/m/journal"));
+    segments.iter().map(|segment| segment.metadata().unwrap().len()).sum()
+}
+
 /// Checks that the journal holds each of the first `count` events once, and the model is the fold of just those.
 #[track_caller]
 fn assert_learned_once(scratch: &Scratch, count: u64) {
@@ -95,18 +100,11 @@ fn a_consumer_killed_twenty_times_learns_every_record_once() {
     let (mut random, mut cut_short) = (Xoshiro256PlusPlus::seed_from_u64(seed), 0);
     broker.send("events", events(0..EACH));
     scratch.ok(&learn(&broker, &format!(" {NUMBERED}")));
-    let journal_bytes = || {
-        eddy_tests::files_in(&scratch.path("eddy-data"))
-            .iter()
-            .filter(|file| is_segment(file))
-            .map(size)
-            .sum::<u64>()
-    };
     for life in 1..=20 {
         broker.send("events", events(life * EACH..(life + 1) * EACH));
-        let before = journal_bytes();
+        let before = journal_bytes(&scratch);
         let mut child = scratch.command(&learn(&broker, " --follow")).spawn().unwrap();
-        wait_until("it is learning", || (journal_bytes() > before).then_some(()));
+        wait_until("it is learning", || (journal_bytes(&scratch) > before).then_some(()));
         std::thread::sleep(Duration::from_micros(random.random_range(0..30_000)));
         assert!(child.try_wait().unwrap().is_none(), "life {life} ended by itself");
         child.kill().and_then(|()| child.wait()).unwrap();
@@ -123,14 +121,6 @@ fn a_consumer_killed_twenty_times_learns_every_record_once() {
     scratch.ok(&learn(&broker, ""));
     assert_learned_once(&scratch, 21 * EACH);
     assert_eq!(broker.committed("events"), 21 * EACH);
-}
-
-fn is_segment(file: &std::path::Path) -> bool {
-    file.parent().is_some_and(|folder| folder.ends_with("journal"))
-}
-
-fn size(file: &std::path::PathBuf) -> u64 {
-    file.metadata().map_or(0, |found| found.len())
 }
 
 #[test]
