@@ -15,7 +15,7 @@ metadata:
   name: eddy
   labels: { app.kubernetes.io/name: eddy }
 spec:
-  # One process owns a store. A second replica would be another, separate set of models.
+  # One process owns a store, so a second would be a separate set of models. For replicas, see ../cluster.
   replicas: 1
   serviceName: eddy
   selector:

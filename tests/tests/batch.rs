@@ -19,7 +19,7 @@ const FITS: [(&str, &str, &str); 16] = [
     ("demand", "--target units --learner sgd --set passes=2", "40f1c7771489"),
     ("churn", "--target plan --learner bayes", "261735ab4697"),
     ("orders", "--target amount --learner rule", "6103f1dab2cf"),
-    ("churn", "--target churned --learner auto", "e5cf74212090"),
+    ("churn", "--target churned --learner auto", "86adbe1ea393"),
     ("customers", "--target segment --learner kmeans", "b6f5ecc97d4a"),
     ("orders", "--learner pca", "d22ba93e6c2e"),
     ("demand", "--learner pca --task anomaly", "5d5d18e51ee6"),

@@ -118,7 +118,7 @@ fn a_replay_test_pins_what_bless_wrote() {
 
     scratch.write("floor.toml", blessed.replace("accuracy = 0.", "accuracy = 0.9"));
     assert!(scratch.run("drill floor.toml").stdout.contains("accuracy: expected at least 0.9"));
-    table.rows.swap(0, 1);
+    table.rows.reverse();
     scratch.write("orders.csv", table.text());
     scratch.fails("drill d.toml", 1, "1 drill failed");
     scratch.ok("drill d.toml --bless");

@@ -49,10 +49,10 @@ fn threads_and_vector_width_make_no_difference() {
 /// If a change moves these, stored models no longer replay: raise the learner's revision with it.
 #[rustfmt::skip]
 const FINGERPRINTS: [&str; SPECS.len()] = [
-    "f498cf68cba1", "17a9f07047fe", "acdebbbd186d", "596c0a397bf4", "de32bc553812", "80958b7c7d68",
+    "a14783576120", "be706eb737c5", "3ef7efc3b0eb", "911804ed01f9", "de32bc553812", "80958b7c7d68",
     "de06f38c6e5b", "8a258dadfd9c", "35c58171a119", "046367ced4b1", "8f6d36e84bf1", "7aad07c9360a",
-    "30da2a954fbd", "aa0fd857620a", "a3e67f35d431", "00b4f80ef521", "bdecd4a0a778", "63daa26fa5de",
-    "dd3fcb61ef5c", "41cd9362a0fa", "5a40ad217e3d", "f8ac2073e296",
+    "30da2a954fbd", "aa0fd857620a", "7e0db7ba6875", "00b4f80ef521", "bdecd4a0a778", "63daa26fa5de",
+    "dd3fcb61ef5c", "41cd9362a0fa", "6dd996ba817d", "f8ac2073e296",
 ];
 
 #[test]

@@ -1,8 +1,8 @@
 //! Drills that the server runs itself: a scratch model learns another's latest events, with a fault among them.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::{self, BufRead, BufReader, BufWriter};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -12,6 +12,7 @@ use eddy_lab::drill::{Drill, Outcome, Stage};
 use eddy_lab::source::Source;
 use eddy_store::ModelDir;
 use eddy_stream::orders::Listing;
+use eddy_stream::report::SCRATCH_PREFIX;
 use eddy_stream::text::count;
 use eddy_stream::{Access, StoredModel};
 use serde::{Deserialize, Serialize};
@@ -20,10 +21,10 @@ use tokio::runtime;
 use tokio::sync::oneshot;
 use utoipa::ToSchema;
 
+use crate::locked;
 use crate::model::{Event, Handle, Seed};
 use crate::models::Models;
 use crate::problem::Problem;
-use crate::routes::SCRATCH_PREFIX;
 
 /// The guard needs some thousands of events to know what is usual.
 const COPIED_EVENTS: u64 = 12_000;
@@ -71,10 +72,6 @@ impl Progress {
 /// By the name of the scratch model.
 #[derive(Default)]
 pub struct Drills(Mutex<BTreeMap<String, Arc<Mutex<Progress>>>>);
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Drills {
     pub fn progress(&self, scratch: &str) -> Option<Progress> {
@@ -162,14 +159,16 @@ fn latest_events(dir: &ModelDir) -> Result<Source, eddy_lab::Error> {
     let troubled = troubled.map(|incident| (incident.span().0, ledger.tally.events));
     let left_out = troubled.chain(ledger.left_out(ledger.actions).ranges().iter().copied()).collect();
     let latest = ledger.latest_outside(&left_out, COPIED_EVENTS);
-    if latest.count() < FEWEST_EVENTS {
-        let (fewest, name, found) = (count(FEWEST_EVENTS), dir.name(), count(latest.count()));
+    let events = latest.span().map(|(first, last)| format!("{first}-{last}"));
+    Listing { events, ..Listing::default() }.write(&stored, BufWriter::new(&file))?;
+    // Rejected and erased rows have numbers too, so the events are counted as they were written.
+    let found = latest.count().min(BufReader::new(file.reopen()?).lines().count() as u64);
+    if found < FEWEST_EVENTS {
+        let (fewest, name, found) = (count(FEWEST_EVENTS), dir.name(), count(found));
         return Err(eddy_lab::Error::Unusable(format!(
             "a drill needs {fewest} events, and `{name}` has {found}"
         )));
     }
-    let events = latest.span().map(|(first, last)| format!("{first}-{last}"));
-    Listing { events, ..Listing::default() }.write(&stored, BufWriter::new(&file))?;
     // These events have had their labels, and must not wait for them again.
     Ok(Source::written(file, Spec { label_window: None, default_target: None, ..ledger.spec.clone() }))
 }

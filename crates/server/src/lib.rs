@@ -31,9 +31,14 @@ mod routes;
 mod settings;
 mod webhook;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use demo::DemoFault;
 pub use eddy_jetstream::Settings as JournalSettings;
 pub use listen::{Error, Server, stop_signal};
 pub use replica::is_replica;
-pub use routes::SCRATCH_PREFIX;
 pub use settings::{Limits, Settings, Token};
+
+fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use crate::demo::DemoFault;
 use crate::drills::{self, Drills};
+use crate::locked;
 use crate::metrics::Metrics;
 use crate::model::{Handle, Seed, Shared};
 use crate::problem::Problem;
@@ -102,8 +103,7 @@ impl Models {
         seed: Result<Seed, Problem>,
     ) -> Result<Arc<Handle>, Problem> {
         let (dir, opening) = {
-            let (dir, mut openings) =
-                (self.store.model(name)?, self.openings.lock().unwrap_or_else(PoisonError::into_inner));
+            let (dir, mut openings) = (self.store.model(name)?, locked(&self.openings));
             openings.retain(|_, opening| Arc::strong_count(opening) > 1);
             (dir, openings.entry(name.into()).or_default().clone())
         };
@@ -146,7 +146,7 @@ impl Models {
 
     /// A copy of a model's ledger, and if that is an old one, why.
     pub async fn glance(self: &Arc<Self>, name: &str) -> Result<(Arc<Glance>, Option<String>), Problem> {
-        let glances = || self.glances.lock().unwrap_or_else(PoisonError::into_inner);
+        let glances = || locked(&self.glances);
         let (handle, earlier) = (self.get(name).await?, glances().get(name).cloned());
         let patience = if earlier.is_some() { GLANCE_PATIENCE } else { Duration::MAX };
         let asked = tokio::time::timeout(patience, handle.ask(|stored| Ok(stored.glance()?))).await;
@@ -186,7 +186,7 @@ impl Models {
         let removed =
             blocking(move || handle.replica().map_or_else(|| Ok(dir.remove()?), Replica::forget)).await;
         self.open.write().unwrap_or_else(PoisonError::into_inner).remove(name);
-        self.glances.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+        locked(&self.glances).remove(name);
         self.shared.metrics.forget(name);
         removed
     }
@@ -194,7 +194,7 @@ impl Models {
     /// After an erasure, since they may hold what was erased: its last glance, and its drill's scratch model.
     pub async fn remove_copies_of(self: &Arc<Self>, name: &str) -> Result<(), Problem> {
         let scratch = drills::scratch_name(name);
-        self.glances.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+        locked(&self.glances).remove(name);
         self.drills.forget(&scratch);
         if scratch != name && self.existing(&scratch).is_ok() { self.remove(&scratch).await } else { Ok(()) }
     }

@@ -13,9 +13,9 @@ use eddy_lab::faults::Injector;
 use eddy_lab::scenarios::{Scenario, fraud};
 use eddy_lab::source::Source;
 use eddy_lab::table::{self, Writer};
-use eddy_server::SCRATCH_PREFIX;
 use eddy_server::client::{Client, JSON};
 use eddy_store::files::{self, Survives};
+use eddy_stream::report::SCRATCH_PREFIX;
 
 use super::remote::{self, Feed, for_lab};
 use super::reports::write_report;

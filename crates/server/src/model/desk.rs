@@ -1,7 +1,7 @@
 //! A bandit's reward windows. Decisions and rewards have a thread of their own, which syncs them in
 //! groups and never waits for a repair. The learner fetches the windows that have closed.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use eddy_bandit::{Closing, Credit, Decision, Error, Receipt, Windows};
 use eddy_core::bandit::Terms;
@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::queue::{Queue, TICK};
 use super::{DiskWatch, Reply, Shared, View};
+use crate::locked;
 use crate::problem::Problem;
 
 /// The thread looks round far more often, so a longer gap means that the process or its disk stood still.
@@ -108,10 +109,6 @@ pub struct Desk {
     keeper: Arc<Mutex<Keeper>>,
 }
 
-fn lock(keeper: &Mutex<Keeper>) -> MutexGuard<'_, Keeper> {
-    keeper.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Desk {
     /// `closed` is the model's own count of closed windows.
     pub fn start(
@@ -140,11 +137,11 @@ impl Desk {
         let own = keeper.clone();
         let jobs = Queue::start(shared.settings.limits.queue, move |jobs| {
             jobs.each_group(|jobs| {
-                lock(&own).take(jobs);
+                locked(&own).take(jobs);
                 TICK
             });
             // The lock on their journal goes with them.
-            lock(&own).windows.take().map(|mut windows| windows.save_counts());
+            locked(&own).windows.take().map(|mut windows| windows.save_counts());
         })?;
         Ok(Self { jobs, keeper })
     }
@@ -164,7 +161,7 @@ impl Desk {
 
     /// Returns once they are on disk. It is for the learner's thread.
     pub fn reward_all(&self, credits: Vec<Credit>) -> Result<Vec<Result<Receipt, String>>, Problem> {
-        let mut keeper = lock(&self.keeper);
+        let mut keeper = locked(&self.keeper);
         let receipts = keeper.with(|windows, terms| {
             let receipts = windows.reward_all(credits, terms)?;
             windows.sync().map(|()| receipts)
@@ -175,12 +172,12 @@ impl Desk {
 
     /// This and the next two may wait for a sync, so they are not for the runtime's threads.
     pub fn counts(&self) -> Option<JoinCounts> {
-        lock(&self.keeper).windows.as_ref().map(Windows::counts)
+        locked(&self.keeper).windows.as_ref().map(Windows::counts)
     }
 
     /// If the windows cannot be used now, none is due.
     pub fn take_due(&self, closed: u64) -> Option<Closing> {
-        let mut keeper = lock(&self.keeper);
+        let mut keeper = locked(&self.keeper);
         let closing = keeper.with(|windows, terms| windows.take_due(closed, terms)).ok()??;
         keeper.handed_on = closing.end;
         Some(closing)
@@ -188,14 +185,14 @@ impl Desk {
 
     /// If this fails it is made up for the next time.
     pub fn let_go(&self, closed: u64, unrewarded: u64) {
-        let mut keeper = lock(&self.keeper);
+        let mut keeper = locked(&self.keeper);
         keeper.expired.inc_by(unrewarded as f64);
         let _ = keeper.with(|windows, _| windows.let_go(closed, unrewarded));
     }
 
     /// Lets go of the windows' files, and keeps them from being opened again while the result is held.
     pub fn close(&self) -> impl Sized {
-        let mut keeper = lock(&self.keeper);
+        let mut keeper = locked(&self.keeper);
         keeper.windows.take().map(|mut windows| windows.sync().and_then(|()| windows.save_counts()));
         keeper
     }

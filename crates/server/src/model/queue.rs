@@ -1,6 +1,6 @@
 //! A bounded queue to a thread that takes all that is waiting at once, which makes a group commit.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use tokio::sync::oneshot;
 
 use super::Reply;
+use crate::locked;
 use crate::models::blocking;
 use crate::problem::Problem;
 
@@ -82,7 +83,7 @@ impl<T: Send + 'static> Queue<T> {
         let Self { sender, thread, .. } = self.clone();
         let stopped = blocking(move || {
             let _ = sender.send(None);
-            Ok(thread.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join).is_some())
+            Ok(locked(&thread).take().map(JoinHandle::join).is_some())
         });
         let _ = stopped.await;
     }

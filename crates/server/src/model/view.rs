@@ -10,6 +10,7 @@ use eddy_formats::{Chunk, Parser, Purpose};
 use eddy_stream::StoredModel;
 use eddy_stream::delivery::{Answer, Id};
 
+use crate::locked;
 use crate::problem::Problem;
 
 /// Parsers are costly to make, so they are kept for as long as their spec is.
@@ -83,7 +84,7 @@ impl View {
     /// Lends the model as it answers now, with the means of reading a request.
     pub fn serve<T>(&self, work: impl FnOnce(&mut Server) -> T) -> T {
         let Frozen { model, version, rollout, readers, .. } = self.now();
-        let idle = || readers.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || locked(&readers.idle);
         let reader = idle().pop();
         let (mut parser, mut batch) = reader.unwrap_or_else(|| {
             (Parser::of_json_lines(readers.spec.clone(), Purpose::Predict), Batch::default())

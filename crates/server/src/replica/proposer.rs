@@ -1,7 +1,7 @@
 //! Sends a replica's writes to the log: all that are waiting as one entry, and one entry at a time.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Standing;
 use super::entry::{Entry, Name};
+use crate::locked;
 use crate::model::{Command, Outcome, Reply};
 use crate::problem::Problem;
 
@@ -56,10 +57,6 @@ pub struct Proposer {
     /// By the numbers of their entries.
     waiting: Arc<Mutex<BTreeMap<u64, Waiting>>>,
     standing: watch::Receiver<Standing>,
-}
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A part that is sent twice does no harm, so any error is tried again.

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::machine::Agreed;
+use crate::locked;
 use crate::problem::Problem;
 
 const FOLDER: &str = ".replica";
@@ -205,7 +206,7 @@ impl Shelf {
     }
 
     fn set_upload(&self, when: Option<Instant>) {
-        *self.upload_at.lock().unwrap_or_else(PoisonError::into_inner) = when;
+        *locked(&self.upload_at) = when;
     }
 
     pub fn is_upload_due(&self) -> bool {

@@ -23,7 +23,6 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use models::SCRATCH_PREFIX;
 pub use personalizer::PREFIX as PERSONALIZER;
 
 use crate::access::Gate;

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 
 use eddy_stream::inspect::{Inspection, USUAL_ROWS};
 use eddy_stream::orders::Listing;
-pub use eddy_stream::report::SCRATCH_PREFIX;
+use eddy_stream::report::SCRATCH_PREFIX;
 use eddy_stream::report::{History, Report};
 use eddy_stream::{Access, Error, StoredModel, text};
 use serde::{Deserialize, Serialize};
