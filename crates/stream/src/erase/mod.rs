@@ -172,7 +172,7 @@ impl StoredModel {
             early.map(|version| format!("pinned version {}, which is made of those alone", version.number)),
         );
         let always = [
-            "exports, backups, forks, reports, logs and the files that the events came from",
+            "exports, backups, forks, reports, logs and the files or topics that the events came from",
             "the scores of what was served and the guard's statistics, which are sums over many events",
             "events that arrive from now on",
         ];
