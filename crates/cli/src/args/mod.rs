@@ -22,7 +22,7 @@ use eddy_stream::when::{self, Age};
 use jiff::Timestamp;
 
 use crate::console::LogFormat;
-pub use spec::SpecArgs;
+pub use spec::{ColumnTypes, SpecArgs};
 
 /// Online learning you can undo.
 #[derive(Parser)]

@@ -42,18 +42,8 @@ pub struct SpecArgs {
     /// Use the last N targets as features
     #[arg(long, value_name = "N")]
     lag: Option<u32>,
-    /// Columns to read as numbers
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    numeric: Vec<String>,
-    /// Columns whose values are categories
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    categorical: Vec<String>,
-    /// Columns to split into words
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    text: Vec<String>,
-    /// Columns to journal but not learn from
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    ignore: Vec<String>,
+    #[command(flatten)]
+    types: ColumnTypes,
     /// The column that says how much each row counts
     #[arg(long, value_name = "COL")]
     weight: Option<String>,
@@ -107,6 +97,22 @@ pub struct SpecArgs {
     rollout: Option<f64>,
 }
 
+#[derive(Args)]
+pub struct ColumnTypes {
+    /// Columns to read as numbers
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub numeric: Vec<String>,
+    /// Columns whose values are categories
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub categorical: Vec<String>,
+    /// Columns to split into words
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub text: Vec<String>,
+    /// Columns not to learn from; a stored model still journals them
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+}
+
 const LATE: &str = "Spec of labels that come late";
 const BANDIT: &str = "Spec of a bandit";
 
@@ -148,10 +154,10 @@ impl SpecArgs {
             positive: self.positive.clone(),
             weight: self.weight.clone(),
             baseline: self.baseline.clone(),
-            numeric: self.numeric.clone(),
-            categorical: self.categorical.clone(),
-            text: self.text.clone(),
-            ignore: self.ignore.clone(),
+            numeric: self.types.numeric.clone(),
+            categorical: self.types.categorical.clone(),
+            text: self.types.text.clone(),
+            ignore: self.types.ignore.clone(),
             rules,
             action: self.action.clone(),
             reward: self.reward.clone(),

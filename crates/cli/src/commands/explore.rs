@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 use super::Context;
 use super::reports::{check_report, title, write_report};
-use crate::args::InputArgs;
+use crate::args::{ColumnTypes, InputArgs};
 use crate::failure::Refusal;
 use crate::reading::Reading;
 use crate::watch::mostly_rejected;
@@ -52,27 +52,10 @@ pub struct Explore {
     /// For the sample, k-means and the maps
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Columns")]
     types: ColumnTypes,
     #[command(flatten)]
     input: InputArgs,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Columns")]
-struct ColumnTypes {
-    /// Columns to read as numbers
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    numeric: Vec<String>,
-    /// Columns whose values are categories
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    categorical: Vec<String>,
-    /// Columns to split into words
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    text: Vec<String>,
-    /// Columns to leave out
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    ignore: Vec<String>,
 }
 
 fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
